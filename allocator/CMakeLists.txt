@@ -1,0 +1,6 @@
+add_library(cowherd_os OBJECT os/fatal.cc os/memory.cc os/pagemap.cc os/size_text.cc)
+cowherd_guest_code(cowherd_os)
+
+# The same code as an archive, for the libraries and programs of this project to link.
+add_library(cowherd_os_archive STATIC $<TARGET_OBJECTS:cowherd_os>)
+add_library(cowherd::os ALIAS cowherd_os_archive)

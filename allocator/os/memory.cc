@@ -1,0 +1,85 @@
+#include "allocator/os/memory.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "allocator/os/keep_errno.h"
+
+namespace cowherd::os {
+
+constinit Kernel kernel = {
+    .getpagesize = ::getpagesize,
+    .mmap = ::mmap,
+    .munmap = ::munmap,
+    .mremap = [](void* address, size_t bytes, size_t new_bytes, int flags,
+                 void* target) { return ::mremap(address, bytes, new_bytes, flags, target); },
+    .madvise = ::madvise,
+    .open = [](const char* path, int flags) { return ::open(path, flags); },
+};
+
+namespace {
+
+bool advise(void* start, size_t bytes, int advice) {
+  const KeepErrno keep;
+  return kernel.madvise(start, bytes, advice) == 0;
+}
+
+std::byte* map_near(uintptr_t hint, size_t bytes) {
+  const KeepErrno keep;
+  void* start = kernel.mmap(reinterpret_cast<void*>(hint), bytes, PROT_READ | PROT_WRITE,
+                            MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return start == MAP_FAILED ? nullptr : static_cast<std::byte*>(start);
+}
+
+}  // namespace
+
+std::byte* map(size_t bytes) { return map_near(0, bytes); }
+
+std::byte* map_aligned(size_t bytes, size_t alignment, size_t offset) {
+  // The kernel fills the address space downwards, so after one aligned mapping the next usually
+  // is aligned too, or fits just below. Such neighbours merge into one kernel mapping.
+  uintptr_t hint = 0;
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    std::byte* start = map_near(hint, bytes);
+    if (start == nullptr || (address_of(start) + offset) % alignment == 0) return start;
+    unmap(start, bytes);
+    hint = align_down(address_of(start) + offset, alignment) - offset;
+  }
+  size_t padded = 0;
+  if (__builtin_add_overflow(bytes, alignment, &padded)) return nullptr;
+  std::byte* start = map(padded);
+  if (start == nullptr) return nullptr;
+  const size_t before =
+      align_up(address_of(start) + offset, alignment) - offset - address_of(start);
+  if (before != 0) unmap(start, before);
+  unmap(start + before + bytes, alignment - before);
+  return start + before;
+}
+
+void unmap(void* start, size_t bytes) {
+  const KeepErrno keep;
+  // Unmapping splits a kernel mapping, which fails at the limit on their number.
+  if (kernel.munmap(start, bytes) != 0) purge(start, bytes);
+}
+
+bool resize_in_place(void* start, size_t bytes, size_t new_bytes) {
+  const KeepErrno keep;
+  return kernel.mremap(start, bytes, new_bytes, 0, nullptr) != MAP_FAILED;
+}
+
+bool move_over(void* start, size_t bytes, void* target, size_t target_bytes) {
+  const KeepErrno keep;
+  return kernel.mremap(start, bytes, target_bytes, MREMAP_MAYMOVE | MREMAP_FIXED, target) !=
+         MAP_FAILED;
+}
+
+bool purge(void* start, size_t bytes) { return advise(start, bytes, MADV_DONTNEED); }
+
+void populate(void* start, size_t bytes) { advise(start, bytes, MADV_POPULATE_WRITE); }
+
+void prefer_huge_pages(void* start, size_t bytes, bool wanted) {
+  advise(start, bytes, wanted ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+}
+
+}  // namespace cowherd::os
