@@ -1,0 +1,2 @@
+add_library(cowherd_render STATIC text_report.cc)
+target_link_libraries(cowherd_render PUBLIC cowherd_capture)
