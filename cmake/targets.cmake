@@ -17,6 +17,9 @@ find_package(Threads REQUIRED)
 
 include_directories(${PROJECT_SOURCE_DIR})
 add_compile_options(-Wall -Wextra -Wshadow)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  add_compile_options(-mpopcnt)  # Bitmaps are counted often, and every CPU since 2008 has it.
+endif()
 if(COWHERD_SANITIZE)
   add_compile_options(-fsanitize=${COWHERD_SANITIZE} -fno-sanitize=vptr -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)

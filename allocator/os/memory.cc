@@ -36,22 +36,27 @@ std::byte* map_near(uintptr_t hint, size_t bytes) {
 
 std::byte* map(size_t bytes) { return map_near(0, bytes); }
 
-std::byte* map_aligned(size_t bytes, size_t alignment, size_t offset) {
+std::byte* map_sparse(size_t bytes) {
+  std::byte* start = map(bytes);
+  if (start != nullptr) prefer_huge_pages(start, bytes, false);
+  return start;
+}
+
+std::byte* map_aligned(size_t bytes, size_t alignment) {
   // The kernel fills the address space downwards, so after one aligned mapping the next usually
   // is aligned too, or fits just below. Such neighbours merge into one kernel mapping.
   uintptr_t hint = 0;
   for (int attempt = 0; attempt < 2; ++attempt) {
     std::byte* start = map_near(hint, bytes);
-    if (start == nullptr || (address_of(start) + offset) % alignment == 0) return start;
+    if (start == nullptr || address_of(start) % alignment == 0) return start;
     unmap(start, bytes);
-    hint = align_down(address_of(start) + offset, alignment) - offset;
+    hint = align_down(address_of(start), alignment);
   }
   size_t padded = 0;
   if (__builtin_add_overflow(bytes, alignment, &padded)) return nullptr;
   std::byte* start = map(padded);
   if (start == nullptr) return nullptr;
-  const size_t before =
-      align_up(address_of(start) + offset, alignment) - offset - address_of(start);
+  const size_t before = align_up(address_of(start), alignment) - address_of(start);
   if (before != 0) unmap(start, before);
   unmap(start + before + bytes, alignment - before);
   return start + before;

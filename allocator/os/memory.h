@@ -42,8 +42,10 @@ inline size_t page_size() { return kernel.getpagesize(); }
 
 /// Zeroed private memory, or null. `bytes` is a multiple of the page size.
 [[nodiscard]] std::byte* map(size_t bytes);
-/// The same, placed so that the address plus `offset` is a multiple of `alignment`.
-[[nodiscard]] std::byte* map_aligned(size_t bytes, size_t alignment, size_t offset = 0);
+/// The same, for a table of which little is touched: one write never makes a huge page resident.
+[[nodiscard]] std::byte* map_sparse(size_t bytes);
+/// The same as `map`, at a multiple of `alignment`.
+[[nodiscard]] std::byte* map_aligned(size_t bytes, size_t alignment);
 void unmap(void* start, size_t bytes);
 
 /// Grows or shrinks a mapping where it lies.

@@ -1,0 +1,192 @@
+#include "allocator/page_heap.h"
+
+#include <algorithm>
+
+namespace cowherd {
+namespace {
+
+// Segments grow with the heap: a small one reserves little, and a large one has few mappings.
+constexpr size_t kSmallSegment = 4 * kMiB;
+constexpr size_t kLargeSegment = 32 * kMiB;
+
+size_t bitmap_bytes(size_t slots) { return words_for(slots) * sizeof(uint64_t); }
+
+}  // namespace
+
+PageHeap::PageHeap(PageMap& map, const PageHeapOptions& options)
+    : map_(map),
+      segments_(options.source),
+      descriptors_(options.descriptor_bytes),
+      bitmaps_(options.bitmap_planes) {}
+
+Span* PageHeap::allocate_slots(SizeClass size_class) {
+  const size_t slot_size = slot_size_of(size_class);
+  const size_t bytes = span_bytes_for(slot_size, page_size());
+  return allocate(bytes, page_size(), slot_size, bytes / slot_size);
+}
+
+Span* PageHeap::allocate_large(size_t bytes, size_t alignment) {
+  if (bytes > kLargestRequest || alignment > kLargestRequest) return nullptr;
+  return allocate(align_up(bytes, page_size()), std::max(alignment, page_size()), bytes, 1);
+}
+
+Span* PageHeap::allocate(size_t bytes, size_t alignment, size_t slot_size, size_t slot_count) {
+  void* bits = bitmaps_.allocate(bitmap_bytes(slot_count));
+  if (bits == nullptr) return nullptr;
+  Span* span = take_run(bytes, alignment);
+  if (span == nullptr) {
+    bitmaps_.release(bits, bitmap_bytes(slot_count));
+    return nullptr;
+  }
+  descriptors_.clear_client_fields(*span);
+  span->bin = nullptr;
+  span->open_parts.store(kAllParts, std::memory_order_relaxed);
+  span->slot_count = slot_count;
+  span->used = 0;
+  span->zeroed = span->state == SpanState::kClean && segments_.give_zeroes();
+  span->state = SpanState::kInUse;
+  span->extent = slot_count * slot_size;
+  span->slot_size = slot_size;
+  span->reciprocal = slot_count == 1 ? 0 : (uint64_t{1} << Span::kReciprocalShift) / slot_size + 1;
+  span->bits = static_cast<uint64_t*>(bits);
+  for (uintptr_t page = span->start; page < span->end(); page += page_size()) {
+    map_.entry(page) = span;
+  }
+  used_bytes_ += bytes;
+  return span;
+}
+
+Span* PageHeap::take_run(size_t bytes, size_t alignment) {
+  if (!descriptors_.reserve(3)) return nullptr;  // A new segment, and a remainder at either end.
+  const size_t padded = bytes + alignment - page_size();
+  Span* run = dirty_.find(padded);
+  if (run == nullptr) run = clean_.find(padded);
+  if (run == nullptr) run = grow(bytes, alignment);
+  if (run == nullptr) {
+    // Purging joins dirty runs to clean ones, and frees address space for a new segment.
+    trim(0);
+    run = clean_.find(padded);
+    if (run == nullptr) run = grow(bytes, alignment);
+    if (run == nullptr) return nullptr;
+  }
+  runs_like(*run).remove(*run);
+  if (const size_t before = align_up(run->start, alignment) - run->start; before != 0) {
+    list(split(*run, before));
+  }
+  if (run->bytes == bytes) return run;
+  Span& front = split(*run, bytes);
+  list(*run);
+  return &front;
+}
+
+Span* PageHeap::grow(size_t bytes, size_t alignment) {
+  alignment = std::max(alignment, kSegmentAlignment);
+  const size_t needed = align_up(bytes, kSegmentAlignment);
+  const size_t usual =
+      std::clamp(std::bit_floor(segments_.total_bytes() / 2), kSmallSegment, kLargeSegment);
+  Segment* segment = needed <= usual / 2 ? segments_.add(usual, alignment) : nullptr;
+  if (segment == nullptr) segment = segments_.add(needed, alignment);
+  if (segment == nullptr) return nullptr;
+  if (!map_.cover(segment->start, segment->bytes)) {
+    segments_.remove(*segment);
+    return nullptr;
+  }
+  Span& run = descriptors_.take();
+  run.segment = segment;
+  run.start = segment->start;
+  run.bytes = segment->bytes;
+  run.state = SpanState::kClean;
+  list(run);
+  return &run;
+}
+
+/// Cuts the front off a run that is on no list, and returns the front.
+Span& PageHeap::split(Span& run, size_t front_bytes) {
+  Span& front = descriptors_.take();
+  front.link = nullptr;
+  front.segment = run.segment;
+  front.start = run.start;
+  front.bytes = front_bytes;
+  front.state = run.state;
+  run.start += front_bytes;
+  run.bytes -= front_bytes;
+  return front;
+}
+
+void PageHeap::list(Span& run) {
+  map_.entry(run.start) = &run;
+  map_.entry(run.end() - 1) = &run;
+  runs_like(run).insert(run);
+}
+
+Span& PageHeap::join_neighbours(Span& run) {
+  const auto absorb = [&](uintptr_t address) {
+    if (address - run.segment->start >= run.segment->bytes) return;
+    Span& neighbour = *map_.entry(address);
+    if (neighbour.state != run.state) return;
+    runs_like(neighbour).remove(neighbour);
+    run.start = std::min(run.start, neighbour.start);
+    run.bytes += neighbour.bytes;
+    descriptors_.give_back(neighbour);
+  };
+  absorb(run.start - 1);
+  absorb(run.end());
+  return run;
+}
+
+void PageHeap::release(Span& span) {
+  COWHERD_ASSERT(span.state == SpanState::kInUse && span.link == nullptr);
+  bitmaps_.release(span.bits, bitmap_bytes(span.slot_count));
+  used_bytes_ -= span.bytes;
+  span.extent = 0;
+  span.state = SpanState::kDirty;
+  list(join_neighbours(span));
+}
+
+void PageHeap::trim(size_t keep, size_t most) {
+  keep = std::max(keep, dirty_.bytes() - std::min(most, dirty_.bytes()));
+  while (dirty_.bytes() > keep) {
+    Span& run = *dirty_.longest();
+    dirty_.remove(run);
+    const size_t short_by = align_down(keep - std::min(keep, dirty_.bytes()), page_size());
+    if (short_by != 0 && descriptors_.reserve(1)) list(split(run, short_by));
+    if (run.bytes != run.segment->bytes &&
+        !os::purge(reinterpret_cast<void*>(run.start), run.bytes)) {
+      list(join_neighbours(run));
+      return;
+    }
+    run.state = SpanState::kClean;
+    if (join_neighbours(run).bytes == run.segment->bytes) {
+      segments_.remove(*run.segment);
+      descriptors_.give_back(run);
+    } else {
+      list(run);
+    }
+  }
+}
+
+void PageHeap::verify() const {
+  dirty_.verify(SpanState::kDirty);
+  clean_.verify(SpanState::kClean);
+  size_t used = 0;
+  for (const Segment* segment = segments_.first(); segment != nullptr; segment = segment->next) {
+    SpanState previous = SpanState::kInUse;
+    for (uintptr_t at = segment->start; at != segment->end();) {
+      const Span& span = *map_.entry(at);
+      COWHERD_CHECK(span.start == at && span.segment == segment && span.end() <= segment->end());
+      COWHERD_CHECK(span.bytes % page_size() == 0 && map_.entry(span.end() - 1) == &span);
+      if (span.state == SpanState::kInUse) {
+        span.verify();
+        used += span.bytes;
+      } else {
+        COWHERD_CHECK(span.state != previous && span.extent == 0 && span.link != nullptr);
+      }
+      previous = span.state;
+      at = span.end();
+    }
+  }
+  COWHERD_CHECK(used == used_bytes_);
+  COWHERD_CHECK(used + dirty_.bytes() + clean_.bytes() == segments_.total_bytes());
+}
+
+}  // namespace cowherd

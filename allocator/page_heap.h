@@ -1,0 +1,74 @@
+// Cuts segments into spans, joins freed ones, and returns their pages to the OS.
+#pragma once
+
+#include "allocator/free_runs.h"
+#include "allocator/page_map.h"
+#include "allocator/segments.h"
+#include "allocator/side_pool.h"
+#include "allocator/span_pool.h"
+
+namespace cowherd {
+
+struct PageHeapOptions {
+  PageSource source = PageSource::kMmap;
+  size_t descriptor_bytes = sizeof(Span);  ///< The size of the client's kind of span.
+  size_t bitmap_planes = 1;                ///< Bitmaps per span, counting `allocated`.
+};
+
+/// Not thread-safe: its client holds a lock. When memory cannot be had, a call returns null and
+/// the heap goes on working.
+class PageHeap {
+ public:
+  /// Larger requests are refused at once.
+  static constexpr size_t kLargestRequest = size_t{1} << 46;
+
+  PageHeap(PageMap& map, const PageHeapOptions& options);
+
+  /// An open span of free slots of one size class.
+  [[nodiscard]] Span* allocate_slots(SizeClass size_class);
+  /// A span with one free slot of `bytes`, at a multiple of `alignment`, a power of two.
+  [[nodiscard]] Span* allocate_large(size_t bytes, size_t alignment = 1);
+  /// The span is on no list, and the client's further bitmaps are clear.
+  void release(Span& span);
+
+  /// Returns free pages to the OS until at most `keep` bytes of them are resident, or `most` bytes
+  /// have gone back. A segment with nothing left in it goes back to the source.
+  void trim(size_t keep, size_t most = SIZE_MAX);
+  /// For a plane that is clear in every span.
+  void purge_bitmap_plane(size_t plane) { bitmaps_.purge_plane(plane); }
+
+  [[nodiscard]] SpanPool::Cursor spans() const { return SpanPool::Cursor(descriptors_); }
+  template <typename Visit>
+  void for_each_span(Visit visit) const {
+    for (auto cursor = spans(); Span* span = cursor.next();) visit(*span);
+  }
+
+  [[nodiscard]] const Segments& segments() const { return segments_; }
+  [[nodiscard]] size_t page_size() const { return map_.page_size(); }
+  [[nodiscard]] size_t used_bytes() const { return used_bytes_; }
+  /// Free, and perhaps resident: allocating these does not grow the process.
+  [[nodiscard]] size_t dirty_bytes() const { return dirty_.bytes(); }
+
+  /// Every span's `used` must be up to date.
+  void verify() const;
+
+ private:
+  Span* allocate(size_t bytes, size_t alignment, size_t slot_size, size_t slot_count);
+  Span* take_run(size_t bytes, size_t alignment);
+  Span* grow(size_t bytes, size_t alignment);
+  Span& split(Span& run, size_t front_bytes);
+  void list(Span& run);
+  Span& join_neighbours(Span& run);
+  FreeRuns& runs_like(const Span& run) { return run.state == SpanState::kDirty ? dirty_ : clean_; }
+
+  PageMap& map_;
+  Segments segments_;
+  SpanPool descriptors_;
+  SidePool bitmaps_;
+  // Only runs in the same state are joined, so that each is known to be zero or not.
+  FreeRuns dirty_;
+  FreeRuns clean_;
+  size_t used_bytes_ = 0;
+};
+
+}  // namespace cowherd
