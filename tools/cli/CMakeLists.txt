@@ -1,5 +1,6 @@
 add_executable(cowherd
   command.cc
+  diff.cc
   main.cc
   report.cc
 )

@@ -17,6 +17,7 @@ using Words = std::vector<std::string>;
 std::vector<Command> all_commands() {
   return {
       report_command(),
+      diff_command(),
   };
 }
 

@@ -18,18 +18,6 @@ namespace {
 
 constexpr unsigned kForkedWithoutExec = 0x40;  // The kernel's PF_FORKNOEXEC.
 
-std::multimap<pid_t, ProcessStatus> processes_by_parent() {
-  std::multimap<pid_t, ProcessStatus> processes;
-  const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir("/proc"), closedir);
-  while (const dirent* entry = folder ? readdir(folder.get()) : nullptr) {
-    const auto pid = parse_size(entry->d_name);
-    if (const auto status = pid ? read_status(static_cast<pid_t>(*pid)) : std::nullopt) {
-      processes.emplace(status->parent_pid, *status);
-    }
-  }
-  return processes;
-}
-
 uint64_t tightest_limit(const std::string& mount, std::string_view group, std::string_view file) {
   uint64_t limit = UINT64_MAX;
   for (;; group = group.substr(0, group.rfind('/'))) {
@@ -49,8 +37,11 @@ std::optional<ProcessStatus> parse_status(std::string_view text) {
   ProcessStatus status{.name = std::string(text.substr(open + 1, close - open - 1))};
   const std::string numbers = fmt::format("{}{}", text.substr(0, open), text.substr(close + 1));
   unsigned flags = 0;
-  if (std::sscanf(numbers.c_str(), "%d %*c %d %*d %*d %*d %*d %u", &status.pid, &status.parent_pid,
-                  &flags) != 3) {
+  if (std::sscanf(numbers.c_str(),
+                  "%d %c %d %*s %*s %*s %*s %u %lu %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s "
+                  "%lu %*s %lu",
+                  &status.pid, &status.state, &status.parent_pid, &flags, &status.minor_faults,
+                  &status.start_ticks, &status.resident_pages) != 7) {
     return std::nullopt;
   }
   status.forked_without_exec = (flags & kForkedWithoutExec) != 0;
@@ -59,6 +50,18 @@ std::optional<ProcessStatus> parse_status(std::string_view text) {
 
 std::optional<ProcessStatus> read_status(pid_t process) {
   return parse_status(try_read_file(fmt::format("/proc/{}/stat", process)).value_or(""));
+}
+
+std::vector<ProcessStatus> read_all_statuses() {
+  std::vector<ProcessStatus> statuses;
+  const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir("/proc"), closedir);
+  while (const dirent* entry = folder ? readdir(folder.get()) : nullptr) {
+    const auto pid = parse_size(entry->d_name);
+    if (auto status = pid ? read_status(static_cast<pid_t>(*pid)) : std::nullopt) {
+      statuses.push_back(std::move(*status));
+    }
+  }
+  return statuses;
 }
 
 std::string read_command(pid_t process) {
@@ -71,7 +74,10 @@ std::string read_command(pid_t process) {
 std::vector<Relative> read_family(pid_t root) {
   const auto first = read_status(root);
   if (!first) return {};
-  auto processes = processes_by_parent();
+  std::multimap<pid_t, ProcessStatus> processes;
+  for (const ProcessStatus& status : read_all_statuses()) {
+    processes.emplace(status.parent_pid, status);
+  }
   std::vector<Relative> family;
   for (std::vector<Relative> pending{{*first, 0}}; !pending.empty();) {
     const Relative& relative = family.emplace_back(std::move(pending.back()));

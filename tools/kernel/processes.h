@@ -16,11 +16,17 @@ struct ProcessStatus {
   pid_t pid = 0;
   pid_t parent_pid = 0;
   std::string name;
+  char state = 0;  ///< `Z` for a zombie.
   bool forked_without_exec = false;
+  uint64_t minor_faults = 0;
+  uint64_t start_ticks = 0;  ///< Tells apart processes that had the same id.
+  uint64_t resident_pages = 0;
 };
 
 [[nodiscard]] std::optional<ProcessStatus> parse_status(std::string_view text);
 [[nodiscard]] std::optional<ProcessStatus> read_status(pid_t process);
+
+[[nodiscard]] std::vector<ProcessStatus> read_all_statuses();
 
 /// Its arguments, or the title that it has set, on one line. Empty when it has ended.
 [[nodiscard]] std::string read_command(pid_t process);

@@ -47,7 +47,7 @@ Mapping parse_heading(std::string_view line) {
   }
   mapping.offset = number(take_until(line, ' '), 16);
   take_until(line, ' ');  // The device.
-  take_until(line, ' ');  // The inode.
+  mapping.inode = number(take_until(line, ' '), 10);
   mapping.name = line;
   return mapping;
 }

@@ -32,6 +32,7 @@ struct Mapping {
   uintptr_t start = 0;
   uintptr_t end = 0;
   uint64_t offset = 0;
+  uint64_t inode = 0;
   bool writable = false;
   bool executable = false;
   bool shared = false;  ///< MAP_SHARED, so that writing never copies.
