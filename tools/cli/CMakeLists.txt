@@ -2,6 +2,7 @@ add_executable(cowherd
   command.cc
   diff.cc
   main.cc
+  ps.cc
   report.cc
 )
 target_link_libraries(cowherd PRIVATE

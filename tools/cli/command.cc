@@ -79,7 +79,7 @@ std::string suggestion(std::string_view typed, const std::vector<std::string>& c
   size_t least = std::min<size_t>(typed.size(), 3);
   for (const std::string& candidate : candidates) {
     const bool abbreviated = typed.size() > 2 && candidate.starts_with(typed);
-    if (const size_t distance = abbreviated ? 1 : edit_distance(typed, candidate);
+    if (const size_t distance = abbreviated ? 0 : edit_distance(typed, candidate);
         distance < least) {
       least = distance;
       best = candidate;

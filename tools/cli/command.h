@@ -45,5 +45,6 @@ std::string suggestion(std::string_view typed, const std::vector<std::string>& c
 // One file each.
 Command report_command();
 Command diff_command();
+Command ps_command();
 
 }  // namespace cowherd::cli

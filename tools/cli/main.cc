@@ -18,6 +18,7 @@ std::vector<Command> all_commands() {
   return {
       report_command(),
       diff_command(),
+      ps_command(),
   };
 }
 

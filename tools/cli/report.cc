@@ -8,6 +8,7 @@
 
 #include "tools/capture/capture_file.h"
 #include "tools/cli/metric_option.h"
+#include "tools/render/html_page.h"
 #include "tools/render/profile.h"
 #include "tools/render/text_report.h"
 #include "tools/support/error.h"
@@ -53,6 +54,7 @@ void keep_sites_of(Capture& capture, uint64_t pid) {
 
 std::string render(const Capture& capture, const Settings& settings) {
   const Metric metric = chosen_metric(settings.metric).value_or(main_metric(capture));
+  if (settings.format == "html") return html_report(capture, metric, settings.capture);
   if (settings.format == "folded") return folded_stacks(capture, metric);
   if (settings.format == "pprof") return pprof_profile(capture, metric);
   const Terminal terminal = settings.output.empty() ? Terminal::of(STDOUT_FILENO) : Terminal{};

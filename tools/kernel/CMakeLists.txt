@@ -1,2 +1,2 @@
-add_library(cowherd_kernel STATIC processes.cc smaps.cc)
-target_link_libraries(cowherd_kernel PUBLIC cowherd_support)
+add_library(cowherd_kernel STATIC census.cc processes.cc smaps.cc)
+target_link_libraries(cowherd_kernel PUBLIC cowherd_support PRIVATE Threads::Threads)

@@ -42,6 +42,16 @@ struct Function {
     }
     return lines.size() == 1 || moved <= std::min(whole.before.value, whole.after.value) / 10;
   }
+
+  /// Named by a line, if the later capture has all of it on one.
+  [[nodiscard]] Change as_one() const {
+    for (const auto& [line, change] : lines) {
+      if (change.after.value == whole.after.value && whole.after.value != 0) {
+        return {change.title, whole.before, whole.after};
+      }
+    }
+    return whole;
+  }
 };
 
 void add_rows(std::map<std::string, Function>& functions, const Capture& capture, Metric metric,
@@ -146,7 +156,7 @@ std::vector<Change> changed_sites(const Capture& before, const Capture& after, M
     if (function.kept_its_lines()) {
       for (const auto& [line, change] : function.lines) changes.push_back(change);
     } else {
-      changes.push_back(function.whole);
+      changes.push_back(function.as_one());
     }
   }
   // A site that one run missed has no error of its own, and may hold a few samples' worth.

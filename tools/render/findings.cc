@@ -157,6 +157,12 @@ std::string describe_capacity(const Capture& capture) {
   return text + (capacity->still_growing ? ". They were still growing, so expect fewer." : ".");
 }
 
+std::string process_name(const Capture& capture, const Process& process) {
+  const bool same = process.parent && capture.processes[*process.parent].command == process.command;
+  return (process.count > 1 ? format_count(process.count) + " × " : "") +
+         (same && process.role == Role::kWorker ? "worker" : process.command);
+}
+
 std::string describe_end(const Process& process) {
   if (process.age_ms < 100) return process.ended;
   return fmt::format("{} (seen {} before)", process.ended,

@@ -42,6 +42,9 @@ struct Capacity {
 [[nodiscard]] std::optional<Capacity> capacity_of(const Capture& capture);
 [[nodiscard]] std::string describe_capacity(const Capture& capture);
 
+/// Its command, or `worker` when that is its parent's.
+[[nodiscard]] std::string process_name(const Capture& capture, const Process& process);
+
 /// How it ended, and how old its figures are if it was not measured then.
 [[nodiscard]] std::string describe_end(const Process& process);
 

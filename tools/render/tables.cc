@@ -79,14 +79,6 @@ Selection largest_processes(const Capture& capture, size_t most) {
   return selection;
 }
 
-std::string process_name(const Capture& capture, const TreeEntry& entry) {
-  const Process& process = capture.processes[entry.process];
-  const bool same = process.parent && capture.processes[*process.parent].command == process.command;
-  return fmt::format("{:{}}{}{}", "", std::min<size_t>(entry.depth, 8),
-                     process.count > 1 ? format_count(process.count) + " × " : "",
-                     same && process.role == Role::kWorker ? "worker" : process.command);
-}
-
 std::string site_title(const Row& row) {
   return row.via.empty() ? row.title : row.title + "  " + row.via;
 }
@@ -106,10 +98,12 @@ Table process_table(const Capture& capture, size_t most) {
   const Selection selection = largest_processes(capture, most);
   for (const TreeEntry& entry : selection.shown) {
     const Process& process = capture.processes[entry.process];
-    table.rows.push_back({fmt::to_string(process.pid), process_name(capture, entry),
-                          describe_end(process), format_bytes(process.shared_bytes),
-                          format_bytes(process.copied_bytes), format_bytes(process.fresh_bytes),
-                          sparkline(process, capture.duration_ms, scale)});
+    table.rows.push_back(
+        {fmt::to_string(process.pid),
+         std::string(std::min<size_t>(entry.depth, 8), ' ') + process_name(capture, process),
+         describe_end(process), format_bytes(process.shared_bytes),
+         format_bytes(process.copied_bytes), format_bytes(process.fresh_bytes),
+         sparkline(process, capture.duration_ms, scale)});
   }
   Process rest{.count = 0};
   for (const Process* process : selection.rest) {
@@ -188,6 +182,7 @@ Table site_table(const std::vector<Row>& rows, Metric metric, size_t most) {
 }
 
 Table cause_table(const Capture& capture) {
+  if (capture.causes.known() == 0) return {};
   Table table{{{"Copied"}, {"Share"}, {"Cause", Kind::kWord}, {"", Kind::kWord, true}}};
   for (const CauseShare& share : cause_shares(capture)) {
     table.rows.push_back({format_bytes(share.bytes),

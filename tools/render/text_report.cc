@@ -36,8 +36,7 @@ std::string finish_page(Page& page, const Capture& capture) {
 }
 
 void add_causes(Page& page, const Capture& capture) {
-  page.gap();
-  if (capture.causes.known() != 0) page.table(cause_table(capture));
+  add_table(page, cause_table(capture));
   add_sentence(page, describe_sides(capture));
 }
 

@@ -17,6 +17,7 @@ enum class ExitStatus : int {
   kCannotProfile = 125,
   kCannotExecute = 126,
   kNotFound = 127,
+  kInterrupted = 130,
 };
 
 /// Its message says what happened and what to do.

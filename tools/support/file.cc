@@ -103,12 +103,14 @@ void replace_file(const std::string& path, std::string_view contents, Readers re
   }
 }
 
-void write_output(const std::string& path, std::string_view contents) {
+bool write_output(const std::string& path, std::string_view contents) {
   if (!path.empty() && path != "-") {
     replace_file(path, contents, Readers::kAnyone);
-  } else if (!write_all(STDOUT_FILENO, contents) && errno != EPIPE) {
-    cannot_write("to standard output", errno);
+    return true;
   }
+  const bool written = write_all(STDOUT_FILENO, contents);
+  if (!written && errno != EPIPE) cannot_write("to standard output", errno);
+  return written;
 }
 
 }  // namespace cowherd

@@ -22,7 +22,7 @@ void check_writable(const std::string& path);
 /// Readers see the old contents or the new, never a part. A device or pipe is simply written to.
 void replace_file(const std::string& path, std::string_view contents, Readers readers);
 
-/// Writes to standard output when `path` is empty or `-`.
-void write_output(const std::string& path, std::string_view contents);
+/// Writes to standard output when `path` is empty or `-`. False when its reader has gone.
+bool write_output(const std::string& path, std::string_view contents);
 
 }  // namespace cowherd

@@ -26,6 +26,19 @@ class JsonWriter {
   JsonWriter& key(std::string_view name);
   void field(std::string_view name, const auto& given) { key(name).value(given); }
 
+  /// A field that lists the items, each as `write` gives it.
+  void list(std::string_view name, const auto& items, const auto& write) {
+    key(name).array([&] {
+      for (const auto& item : items) write(item);
+    });
+  }
+  void objects(std::string_view name, const auto& items, const auto& write_fields) {
+    list(name, items, [&](const auto& item) { object([&] { write_fields(item); }); });
+  }
+  void tuple(const auto&... given) {
+    array([&] { (value(given), ...); });
+  }
+
   void value(std::string_view text);
   void value(double number);
   void value(std::same_as<bool> auto truth) { literal(truth ? "true" : "false"); }

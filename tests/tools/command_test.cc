@@ -1,0 +1,80 @@
+// The `cowherd` command, as a shell sees it.
+
+#include <gmock/gmock.h>
+
+#include "tests/tools/captures.h"
+#include "tests/tools/scratch.h"
+#include "tools/capture/capture_file.h"
+
+namespace cowherd::testing {
+namespace {
+
+using ::testing::ContainsRegex;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+class Command : public ::testing::Test, public Scratch {
+ protected:
+  Command() { write_capture(ruby_server(), path("app.json")); }
+
+  void expect_refusal(const std::string& script, int status, const std::string& cause) {
+    const Outcome outcome = shell(script);
+    EXPECT_EQ(outcome.status, status) << script;
+    EXPECT_THAT(outcome.err, HasSubstr(cause));
+    EXPECT_EQ(outcome.err.find('\n'), outcome.err.size() - 1) << outcome.err;
+    EXPECT_EQ(outcome.out, "");
+  }
+};
+
+TEST_F(Command, MistakesGetOneLineAndASuggestion) {
+  expect_refusal("cowherd reprot app.json", 2, "did you mean 'report'?");
+  expect_refusal("cowherd report app.json --fromat=html", 2, "did you mean '--format'?");
+  expect_refusal("cowherd report app.json --metric leak", 2, "did you mean 'leaked'?");
+  expect_refusal("cowherd report app.json --max-pss lots", 2, "--max-pss: 'lots' is not a size");
+  expect_refusal("cowherd report app.json -o ./app.json", 2, "would overwrite the capture");
+  expect_refusal("cowherd diff app.json", 2, "AFTER is required");
+  expect_refusal("cowherd report $'no\\nsuch'", 1, "no\\nsuch: No such file");
+  expect_refusal("cowherd report app.json > /dev/full", 1, "No space left");
+  expect_refusal("truncate -s 9G big; cowherd report big", 1, "larger than the limit of 512 MiB");
+  expect_refusal("cowherd ps 999999999", 1, "there is no process");
+}
+
+TEST_F(Command, ABudgetNamesWhatWentOver) {
+  EXPECT_EQ(shell("cowherd report app.json --max-copied 400M --max-pss '0.7 GiB'").status, 0);
+  expect_refusal("cowherd report app.json --max-copied 200M --max-pss 2G -o out", 3,
+                 "over budget: copied memory is 400 MiB, 200 MiB over --max-copied 200 MiB\n");
+  expect_refusal("cowherd report app.json --max-pss 512m -o out", 3, "peak memory is 680 MiB");
+}
+
+TEST_F(Command, NarrowsToAProcessAndAMemorySize) {
+  EXPECT_THAT(shell("cowherd report - --memory 1g < app.json").out, HasSubstr("holds 6 workers"));
+  EXPECT_EQ(shell("cowherd report app.json --pid 101 -m peak -f folded").out,
+            "app.rb:50 <main>;app.rb:30 load_counters 94371840\n");
+}
+
+TEST_F(Command, ColoursOnlyATerminalThatWantsIt) {
+  const std::string on_terminal = " script -qec 'stty cols 70; cowherd report app.json' /dev/null";
+  EXPECT_THAT(shell("TERM=xterm NO_COLOR=" + on_terminal).out, HasSubstr("\x1b[1m"));
+  const std::string plain = shell("TERM=xterm NO_COLOR=1" + on_terminal + " | tr -d '\\r'").out;
+  EXPECT_EQ(plain, shell("COLUMNS=70 cowherd report app.json").out);
+  EXPECT_THAT(plain, Not(HasSubstr("\x1b")));
+}
+
+TEST_F(Command, IsQuietOnAClosedPipe) {
+  for (const std::string prelude : {"", "trap '' PIPE;"}) {
+    const Outcome outcome = shell(prelude + "cowherd ps $$ --interval 0.01 | head -1");
+    EXPECT_THAT(outcome.out, HasSubstr("in all"));
+    EXPECT_EQ(outcome.err, "");
+    EXPECT_FALSE(outcome.timed_out);
+  }
+}
+
+TEST_F(Command, WatchingEndsWithTheProcess) {
+  const Outcome outcome = shell(
+      "(until [ -e seen ]; do sleep 0.05; done) & cowherd ps $! --interval 0.05 -o seen; cat seen");
+  EXPECT_THAT(outcome.err, HasSubstr("has ended"));
+  EXPECT_THAT(outcome.out, ContainsRegex("PID +Process +Resident"));
+}
+
+}  // namespace
+}  // namespace cowherd::testing
