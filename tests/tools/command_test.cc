@@ -39,6 +39,27 @@ TEST_F(Command, MistakesGetOneLineAndASuggestion) {
   expect_refusal("cowherd ps 999999999", 1, "there is no process");
 }
 
+TEST_F(Command, TheManualHasEveryOption) {
+  const Outcome outcome = shell(R"(
+      LC_ALL=C man --warnings -l $SOURCE/tools/cli/cowherd.1 > manual
+      for command in $(cowherd --help | sed -n '/^Commands/,/^$/s/^  \([a-z]*\).*/\1/p'); do
+        for word in "cowherd $command" $(cowherd $command --help | grep -oP '^  (-.,)?\K--[a-z-]+'); do
+          grep -qe "$word" manual && echo "$word" || echo "the manual lacks $word" >&2
+        done
+      done)");
+  EXPECT_THAT(outcome.out, HasSubstr("--max-copied"));
+  EXPECT_EQ(outcome.err, "");
+}
+
+TEST_F(Command, BashCompletesCommandsOptionsAndChoices) {
+  EXPECT_EQ(shell(R"(
+      . $SOURCE/tools/cli/completion.bash
+      try() { COMP_WORDS=(cowherd "$@") COMP_CWORD=$#; _cowherd cowherd; echo "${COMPREPLY[*]}"; }
+      try rep; try report --max; try report x -m alloc; try ps --format ''; try report app)")
+                .out,
+            "report\n--max-copied --max-pss\nallocated allocations\ntext json prometheus\n\n");
+}
+
 TEST_F(Command, ABudgetNamesWhatWentOver) {
   EXPECT_EQ(shell("cowherd report app.json --max-copied 400M --max-pss '0.7 GiB'").status, 0);
   expect_refusal("cowherd report app.json --max-copied 200M --max-pss 2G -o out", 3,

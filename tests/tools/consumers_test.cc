@@ -93,7 +93,7 @@ TEST_F(Consumer, ThePageWorksByKeyboard) {
        {"order advice,causes,processes,timeline,map,flames,sites,writers,heaps,sizes",
         "walked to app.rb:30 load_counters: 153 MiB (38%)", "zoomed 100% of 3",
         "reset to all: 400 MiB", "Matched: 200 MiB (50%)", "Matched: 3,000 (60%)",
-        "sorted app.rb:30 load_counters|", "[heap] at 0x555500030000: 32.0 KiB resident, 2 copies",
+        "sorted app.rb:30 load_counters|", "[heap], 192 KiB in: 2 copies of each page",
         "4 s: 100 MiB shared, 100 MiB copied, 20.0 MiB fresh", "marks ▼|●", "theme changed true"}) {
     EXPECT_THAT(page.substr(0, page.find("</title>")), HasSubstr(seen));
   }

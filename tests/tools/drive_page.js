@@ -26,8 +26,7 @@
 
   all('#sites th button').find((button) => button.textContent === 'Changed').click();
   seen.push(`sorted ${texts('#sites td button')}`);
-  press(all('.map')[0], 'ArrowRight');
-  press(all('.map')[0], 'ArrowRight');
+  for (let cell = 0; cell < 3; cell++) press(all('.map')[0], 'ArrowRight');
   seen.push(texts('#map .readout'));
   press(all('figure svg')[1], 'End');
   seen.push(`${texts('#timeline .readout')} marks ${texts('#timeline .mark')}`);

@@ -159,7 +159,8 @@ struct SizeBucket {
   Estimate allocated_bytes;
 };
 
-/// A mapping of the parent, cut into cells of PageMap::pages_per_cell pages.
+/// One kind of the parent's memory: its resident pages in address order, in cells of
+/// PageMap::pages_per_cell.
 struct PageRegion {
   std::string name;
   uint64_t address = 0;

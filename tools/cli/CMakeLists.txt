@@ -10,6 +10,7 @@ target_link_libraries(cowherd PRIVATE
   cowherd_render
 )
 set_target_properties(cowherd PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${COWHERD_BIN_DIR})
-# Parsing options takes no time, and optimizing the parser takes a lot.
-set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0)
 install(TARGETS cowherd)
+install(FILES cowherd.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+install(FILES completion.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions
+        RENAME cowherd)

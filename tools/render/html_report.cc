@@ -59,7 +59,7 @@ void write_page_map(JsonWriter& json, const Capture& capture) {
     json.field("pages_per_cell", capture.page_map.pages_per_cell);
     json.objects("regions", capture.page_map.regions, [&](const PageRegion& region) {
       json.field("name", printable(region.name));
-      json.field("address", region.address);
+
       json.list("resident", region.resident, [&](uint32_t pages) { json.value(pages); });
       json.list("copies", region.copies, [&](uint32_t copies) { json.value(copies); });
     });

@@ -52,11 +52,11 @@ function largest(items, size) {
   return items.reduce((most, item) => Math.max(most, size(item)), 0);
 }
 
-/** Round values from 0 to at least `most`, in steps of a power of `base` times 1, 2 or 5. */
+/** About `count` steps from 0 to at least `most`: powers of 2, or 1, 2 and 5 times a power of 10. */
 function niceTicks(most, count, base = 10) {
   const rough = (most || 1) / count;
   const unit = base ** Math.floor(Math.log(rough) / Math.log(base));
-  const step = unit * [1, 2, 5, 10, 20, 50, 100, 200, 500, 1024].find((n) => n * unit >= rough);
+  const step = unit * [1, 2, 5, 10].find((multiple) => multiple * unit >= rough);
   return Array.from({length: Math.ceil((most || 1) / step) + 1}, (_, i) => i * step);
 }
 

@@ -5,7 +5,7 @@
 /** A point's seconds and bytes are each [least, median, most]. */
 function tradeOffPlot(points) {
   const [left, right, top, bottom] = [84, 780, 24, 380];
-  const across = niceTicks(largest(points, (point) => point.bytes[2]) * 1.04, 7, 1024);
+  const across = niceTicks(largest(points, (point) => point.bytes[2]) * 1.04, 8, 2);
   const up = niceTicks(largest(points, (point) => point.seconds[2]) * 1.04, 6);
   const x = (bytes) => left + (right - left) * bytes / across[across.length - 1];
   const y = (seconds) => bottom - (bottom - top) * seconds / up[up.length - 1];

@@ -1,5 +1,5 @@
 // The parent's resident pages in address order, coloured by how often each was copied.
-/* global html, formatBytes, largest */
+/* global html, formatBytes, formatShare, largest */
 /* exported pageMap */
 
 /** From dark blue to yellow with rising lightness, which every kind of colour vision can order. */
@@ -10,38 +10,30 @@ function mapColour(fraction) {
   return `rgb(${stops[from].map((value, i) => Math.round(value + (stops[from + 1][i] - value) * along))})`;
 }
 
-function residentCells(map) {
-  return map.regions.flatMap((region) => region.resident.flatMap((pages, index) =>
-    pages === 0 ? [] : [{region, index, pages, copies: region.copies[index] / pages}]));
+function sum(numbers) {
+  return numbers.reduce((total, number) => total + number, 0);
 }
 
-function pageMap(map) {
-  const cells = residentCells(map);
-  const most = Math.max(1, Math.ceil(largest(cells, (cell) => cell.copies)));
-  const columns = Math.max(64, Math.ceil(Math.sqrt(cells.length * 7)));
+function regionMap(region, {columns, most, pageBytes, cellBytes, readout}) {
+  const cells = region.cells;
   const rows = Math.ceil(cells.length / columns);
   const canvas = html('canvas', {width: columns, height: rows});
   const pen = canvas.getContext('2d');
-  cells.forEach((cell, i) => {
-    pen.fillStyle = mapColour(cell.copies / most);
-    pen.fillRect(i % columns, Math.floor(i / columns), 1, 1);
+  cells.forEach((copies, i) => {
+    pen.fillStyle = mapColour(copies / most);
+    if (region.resident[i] > 0) pen.fillRect(i % columns, Math.floor(i / columns), 1, 1);
   });
 
-  const cellBytes = map.pages_per_cell * map.page_bytes;
-  const readout = html('p', {class: 'readout', 'aria-live': 'polite'},
-      `A cell is ${formatBytes(cellBytes)}. Point at one, or use the arrow keys.`);
   const cursor = html('div', {class: 'cursor', hidden: ''});
   let at = 0;
   function point(place) {
-    if (!cells[place]) return;
+    if (!(place in cells)) return;
     at = place;
-    const {region, index, pages, copies} = cells[at];
     cursor.hidden = false;
     cursor.style.cssText = `left:${100 * (at % columns) / columns}%;width:${100 / columns}%;` +
         `top:${100 * Math.floor(at / columns) / rows}%;height:${100 / rows}%`;
-    readout.textContent = `${region.name || 'anonymous'} at ` +
-        `0x${(region.address + index * cellBytes).toString(16)}: ` +
-        `${formatBytes(pages * map.page_bytes)} resident, ${Number(copies.toFixed(1))} copies a page`;
+    readout.textContent =
+        `${region.name}, ${formatBytes(at * cellBytes)} in: ${Number(cells[at].toFixed(1))} copies of each page`;
   }
   function pointermove(event) {
     const box = canvas.getBoundingClientRect();
@@ -55,16 +47,37 @@ function pageMap(map) {
     event.preventDefault();
     point(at + step);
   }
+  function hide() {
+    cursor.hidden = true;
+  }
 
+  const intact = formatShare(cells.filter((copies) => copies === 0).length, cells.length);
+  const label = `${region.name}, by number of copies. Arrow keys read it out.`;
+  return html('figure', {},
+      html('figcaption', {}, region.name, html('span', {class: 'quiet'},
+          `: ${formatBytes(sum(region.resident) * pageBytes)} at the fork, ` +
+          `${formatBytes(sum(region.copies) * pageBytes)} of copies, ${intact} of cells still shared`)),
+      html('div', {class: 'map', tabindex: 0, role: 'img', 'aria-label': label, pointermove, keydown,
+        pointerleave: hide, blur: hide}, canvas, cursor));
+}
+
+function pageMap(map) {
+  const regions = map.regions
+      .map((region) => ({...region, cells: region.copies.map((copies, i) => copies / (region.resident[i] || 1))}))
+      .filter((region) => region.cells.length > 0)
+      .sort((a, b) => b.cells.length - a.cells.length);
+  const most = Math.max(1, Math.ceil(largest(regions, (region) => largest(region.cells, (copies) => copies))));
+  const columns = Math.max(96, Math.ceil(Math.sqrt(8 * sum(regions.map((region) => region.cells.length)))));
+  const cellBytes = map.pages_per_cell * map.page_bytes;
+  const readout = html('p', {class: 'readout', 'aria-live': 'polite'},
+      `A cell is ${formatBytes(cellBytes)}. Point at one, or use the arrow keys.`);
   const steps = Math.min(most, 8);
   const key = Array.from({length: steps + 1}, (_, i) => Math.round(i * most / steps)).map((copies) =>
     html('span', {}, html('i', {class: 'key', style: `background:${mapColour(copies / most)}`}),
         copies === 0 ? 'still shared' : `${copies}`));
-  const label = 'The pages of the parent, by number of copies. Arrow keys read them out.';
   return [
     html('div', {class: 'controls quiet'}, 'Copies of each page:', key),
-    html('div', {class: 'map', tabindex: 0, role: 'img', 'aria-label': label, pointermove, keydown},
-        canvas, cursor),
+    ...regions.map((region) => regionMap(region, {columns, most, pageBytes: map.page_bytes, cellBytes, readout})),
     readout,
   ];
 }

@@ -30,7 +30,7 @@ function processSection() {
     html('div', {class: 'bar'},
         kinds.map((kind) => html('i', {class: kind, style: `width:${100 * process[kind] / scale}%`}))),
   ];
-  const list = pagedList(24, (some) =>
+  const list = pagedList(12, (some) =>
     plainTable({columns: columns.map(([heading, kind]) => ({heading, kind})), rows: some.map(row)}));
   return section('processes', 'Processes', list.show(data.processes));
 }

@@ -71,7 +71,7 @@ function timelineChart(process, ticks) {
 function timelines(processes) {
   const height = (process) => largest(process.timeline, (moment) => stackedUpTo(moment, 3));
   const tallest = largest(processes, height);
-  const ticks = niceTicks(tallest, 3, 1024);
+  const ticks = niceTicks(tallest, 5, 2);
   const isSlight = (process) => height(process) < tallest / 10;
   const kinds = new Set(processes.flatMap((process) => process.events.map((event) => event[1])));
   const hatch = svg('pattern',
