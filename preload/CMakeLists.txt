@@ -1,0 +1,24 @@
+# A sanitizer's runtime cannot be loaded into a program that was built without it.
+if(COWHERD_SANITIZE)
+  return()
+endif()
+
+cowherd_guest_library(cowherd-preload cowherd
+  channel.cc
+  greeting.cc
+  imports.cc
+  malloc_hooks.cc
+  mapping_hooks.cc
+  new_hooks.cc
+  process_hooks.cc
+  recorder.cc
+  startup.cc
+  unwinder.cc
+)
+target_link_libraries(cowherd-preload PRIVATE cowherd::os)
+# Every frame needs unwind tables: exceptions and cancellations pass through the hooks. Optimizing
+# the library as a whole spares each sample a few calls, and libunwind a few frames.
+target_compile_options(cowherd-preload PRIVATE
+  -ftls-model=initial-exec -fasynchronous-unwind-tables -fno-builtin-malloc -fno-builtin-calloc)
+set_target_properties(cowherd-preload PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
+install(TARGETS cowherd-preload LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/cowherd)

@@ -1,0 +1,74 @@
+// The blocks that `cowherd` knows of, so that free() can tell in two loads that it has no news.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+#include "preload/channel.h"
+
+namespace cowherd::preload {
+
+/// One bit for each 8 bytes of the address space, in leaves that are mapped on demand and touched
+/// sparsely. It takes no lock.
+class AddressSet {
+ public:
+  /// Until this succeeds the set is empty, and stays so.
+  bool reserve() {
+    leaves_ = static_cast<Leaf**>(channel::map_own(kLeaves * sizeof(Leaf*)));
+    return leaves_ != nullptr;
+  }
+
+  [[nodiscard]] bool contains(uintptr_t address) const {
+    if (leaves_ == nullptr) return false;
+    Leaf* leaf = __atomic_load_n(leaf_of(address), __ATOMIC_ACQUIRE);
+    return leaf != nullptr && (word_of(*leaf, address).load(kRelaxed) & bit_of(address)) != 0;
+  }
+
+  /// False when there is no memory for it.
+  bool insert(uintptr_t address) {
+    Leaf* leaf = __atomic_load_n(leaf_of(address), __ATOMIC_ACQUIRE);
+    if (leaf == nullptr) leaf = add_leaf(address);
+    if (leaf != nullptr) word_of(*leaf, address).fetch_or(bit_of(address), kRelaxed);
+    return leaf != nullptr;
+  }
+
+  /// The address must be in the set.
+  void erase(uintptr_t address) {
+    word_of(**leaf_of(address), address).fetch_and(~bit_of(address), kRelaxed);
+  }
+
+ private:
+  static constexpr auto kRelaxed = std::memory_order_relaxed;
+  static constexpr int kLeafShift = 30;
+  static constexpr size_t kLeaves = size_t{1} << (48 - kLeafShift);
+  static constexpr size_t kWords = (size_t{1} << kLeafShift) / 16 / 64;
+
+  /// Nearly all blocks are aligned to 16 bytes, so the second half is nearly never touched.
+  struct Leaf {
+    std::atomic<uint64_t> words[2][kWords];
+  };
+
+  [[nodiscard]] Leaf** leaf_of(uintptr_t address) const {
+    return &leaves_[(address >> kLeafShift) % kLeaves];
+  }
+  static std::atomic<uint64_t>& word_of(Leaf& leaf, uintptr_t address) {
+    return leaf.words[address / 8 % 2][address / 16 / 64 % kWords];
+  }
+  static uint64_t bit_of(uintptr_t address) { return uint64_t{1} << (address / 16 % 64); }
+
+  [[gnu::noinline]] Leaf* add_leaf(uintptr_t address) {
+    auto* ours = static_cast<Leaf*>(channel::map_own(sizeof(Leaf)));
+    Leaf* theirs = nullptr;
+    if (ours == nullptr || __atomic_compare_exchange_n(leaf_of(address), &theirs, ours, false,
+                                                       __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)) {
+      return ours;
+    }
+    channel::unmap_own(ours, sizeof(Leaf));
+    return theirs;
+  }
+
+  Leaf** leaves_ = nullptr;
+};
+
+}  // namespace cowherd::preload

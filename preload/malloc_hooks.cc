@@ -1,0 +1,97 @@
+#include "preload/malloc_hooks.h"
+
+#include <cerrno>
+
+namespace cowherd::preload {
+namespace {
+
+constinit Next<decltype(calloc)> next_calloc("calloc");
+constinit Next<decltype(realloc)> next_realloc("realloc");
+constinit Next<decltype(aligned_alloc)> next_aligned_alloc("aligned_alloc");
+constinit Next<decltype(memalign)> next_memalign("memalign");
+constinit Next<decltype(valloc)> next_valloc("valloc");
+constinit Next<decltype(pvalloc)> next_pvalloc("pvalloc");
+constinit Next<decltype(malloc_usable_size)> next_usable_size("malloc_usable_size");
+
+enum class Sizes { kUnchecked, kKnown, kUnknown };
+constinit Sizes sizes = Sizes::kUnchecked;
+
+/// 0 over a malloc that lacks malloc_usable_size: libc's would misread its blocks.
+size_t usable_size(void* block) {
+  if (sizes == Sizes::kUnchecked) {
+    const bool same = object_of(next_usable_size.find()) == object_of(next_malloc.find());
+    sizes = same ? Sizes::kKnown : Sizes::kUnknown;
+  }
+  return sizes == Sizes::kKnown ? next_usable_size(block) : 0;
+}
+
+/// The release is recorded first: afterwards another thread may be given the same address.
+recorder::Block record_release(void* block) {
+  const recorder::Block old{address_of(block), usable_size(block)};
+  recorder::record_release(Level::kMalloc, old);
+  return old;
+}
+
+[[gnu::always_inline]] inline void* observed_realloc(void* block, size_t size) {
+  const bool tracked = recorder::is_tracked(Level::kMalloc, address_of(block));
+  const recorder::Block old = tracked ? record_release(block) : recorder::Block{};
+  void* resized = next_realloc(block, size);
+  if (resized == nullptr && size != 0) {
+    if (tracked) observed(block, old.size, kInPlace);
+    return nullptr;
+  }
+  if (tracked && resized != block) recorder::record_if_discarded(old);
+  return observed(resized, size, resized == block ? kInPlace : 0);
+}
+
+}  // namespace
+
+void free_tracked(void* block) {
+  const recorder::Block old = record_release(block);
+  next_free(block);
+  recorder::record_if_discarded(old);
+}
+
+extern "C" {
+
+COWHERD_HOOK void* malloc(size_t size) noexcept { return observed(next_malloc(size), size); }
+
+COWHERD_HOOK void free(void* block) noexcept { observed_free(block); }
+
+COWHERD_HOOK void* calloc(size_t count, size_t size) noexcept {
+  void* block = next_calloc(count, size);
+  return block != nullptr ? observed(block, count * size) : nullptr;
+}
+
+COWHERD_HOOK void* realloc(void* block, size_t size) noexcept {
+  return observed_realloc(block, size);
+}
+
+COWHERD_HOOK void* reallocarray(void* block, size_t count, size_t size) noexcept {
+  size_t bytes = 0;
+  if (!__builtin_mul_overflow(count, size, &bytes)) return observed_realloc(block, bytes);
+  errno = ENOMEM;
+  return nullptr;
+}
+
+COWHERD_HOOK int posix_memalign(void** block, size_t alignment, size_t size) noexcept {
+  const int error = next_posix_memalign(block, alignment, size);
+  if (error == 0) observed(*block, size);
+  return error;
+}
+
+COWHERD_HOOK void* aligned_alloc(size_t alignment, size_t size) noexcept {
+  return observed(next_aligned_alloc(alignment, size), size);
+}
+
+COWHERD_HOOK void* memalign(size_t alignment, size_t size) noexcept {
+  return observed(next_memalign(alignment, size), size);
+}
+
+COWHERD_HOOK void* valloc(size_t size) noexcept { return observed(next_valloc(size), size); }
+
+COWHERD_HOOK void* pvalloc(size_t size) noexcept { return observed(next_pvalloc(size), size); }
+
+}  // extern "C"
+
+}  // namespace cowherd::preload

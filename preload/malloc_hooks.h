@@ -1,0 +1,35 @@
+// The program's own malloc, observed. The C and the C++ entry points both come down to these.
+#pragma once
+
+#include <malloc.h>
+
+#include <cstdlib>
+
+#include "allocator/os/memory.h"
+#include "preload/next.h"
+#include "preload/recorder.h"
+
+namespace cowherd::preload {
+
+inline constinit Next<decltype(malloc)> next_malloc("malloc");
+inline constinit Next<decltype(free)> next_free("free");
+inline constinit Next<decltype(posix_memalign)> next_posix_memalign("posix_memalign");
+
+/// Always inlined into a hook, so that the stack starts at the hook's caller.
+[[gnu::always_inline]] inline void* observed(void* block, size_t size, uint8_t flags = 0) {
+  if (recorder::wants({address_of(block), size})) [[unlikely]] {
+    recorder::record_allocation(Level::kMalloc, {address_of(block), size}, COWHERD_CALLER, flags);
+  }
+  return block;
+}
+
+void free_tracked(void* block);
+
+[[gnu::always_inline]] inline void observed_free(void* block) {
+  if (recorder::is_tracked(Level::kMalloc, address_of(block))) [[unlikely]] {
+    return free_tracked(block);
+  }
+  next_free(block);
+}
+
+}  // namespace cowherd::preload
