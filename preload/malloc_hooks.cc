@@ -5,13 +5,13 @@
 namespace cowherd::preload {
 namespace {
 
-constinit Next<decltype(calloc)> next_calloc("calloc");
-constinit Next<decltype(realloc)> next_realloc("realloc");
-constinit Next<decltype(aligned_alloc)> next_aligned_alloc("aligned_alloc");
-constinit Next<decltype(memalign)> next_memalign("memalign");
-constinit Next<decltype(valloc)> next_valloc("valloc");
-constinit Next<decltype(pvalloc)> next_pvalloc("pvalloc");
-constinit Next<decltype(malloc_usable_size)> next_usable_size("malloc_usable_size");
+constinit Next<void*(size_t, size_t)> next_calloc("calloc");
+constinit Next<void*(void*, size_t)> next_realloc("realloc");
+constinit Next<void*(size_t, size_t)> next_aligned_alloc("aligned_alloc");
+constinit Next<void*(size_t, size_t)> next_memalign("memalign");
+constinit Next<void*(size_t)> next_valloc("valloc");
+constinit Next<void*(size_t)> next_pvalloc("pvalloc");
+constinit Next<size_t(void*)> next_usable_size("malloc_usable_size");
 
 enum class Sizes { kUnchecked, kKnown, kUnknown };
 constinit Sizes sizes = Sizes::kUnchecked;
@@ -28,6 +28,7 @@ size_t usable_size(void* block) {
 /// The release is recorded first: afterwards another thread may be given the same address.
 recorder::Block record_release(void* block) {
   const recorder::Block old{address_of(block), usable_size(block)};
+  recorder::before_giving_back(old.size);
   recorder::record_release(Level::kMalloc, old);
   return old;
 }

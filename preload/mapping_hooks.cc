@@ -18,13 +18,13 @@
 namespace cowherd::preload {
 namespace {
 
-constinit Next<decltype(mmap)> next_mmap("mmap");
-constinit Next<decltype(munmap)> next_munmap("munmap");
+constinit Next<void*(void*, size_t, int, int, int, off_t)> next_mmap("mmap");
+constinit Next<int(void*, size_t)> next_munmap("munmap");
 constinit Next<void*(void*, size_t, size_t, int, void*)> next_mremap("mremap");
-constinit Next<decltype(madvise)> next_madvise("madvise");
-constinit Next<decltype(sbrk)> next_sbrk("sbrk");
-constinit Next<decltype(brk)> next_brk("brk");
-constinit Next<decltype(dlclose)> next_dlclose("dlclose");
+constinit Next<int(void*, size_t, int)> next_madvise("madvise");
+constinit Next<void*(intptr_t)> next_sbrk("sbrk");
+constinit Next<int(void*)> next_brk("brk");
+constinit Next<int(void*)> next_dlclose("dlclose");
 
 void record_gone(Kind kind, uintptr_t start, size_t bytes) {
   channel::send({.kind = kind, .address = start, .size = bytes});
@@ -71,6 +71,7 @@ COWHERD_HOOK void* mmap64(void*, size_t, int, int, int, off_t) noexcept
     __attribute__((alias("mmap")));
 
 COWHERD_HOOK int munmap(void* start, size_t bytes) noexcept {
+  recorder::before_giving_back(bytes);
   record_gone(Kind::kUnmap, address_of(start), bytes);
   return next_munmap(start, bytes);
 }

@@ -48,11 +48,6 @@ class Next<Result(Arguments...)> {
   const char* name_;
 };
 
-template <class Result, class... Arguments>
-class Next<Result(Arguments...) noexcept> : public Next<Result(Arguments...)> {
-  using Next<Result(Arguments...)>::Next;
-};
-
 /// The loaded object that holds an address, or null. It takes no lock.
 inline link_map* object_at(uintptr_t address) {
   dl_find_object found;

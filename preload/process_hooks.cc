@@ -10,7 +10,6 @@
 #include <csignal>
 #include <cstdarg>
 #include <cstdlib>
-#include <ctime>
 
 #include "allocator/os/keep_errno.h"
 #include "preload/channel.h"
@@ -41,9 +40,7 @@ constinit thread_local uint64_t fork_token = 0;
 
 void before_fork() {
   const os::KeepErrno keep;
-  timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  const uint64_t token = uint64_t{1} * gettid() << 40 ^ (now.tv_sec << 30 | now.tv_nsec);
+  const uint64_t token = uint64_t{1} * gettid() << 40 ^ clock_nanoseconds();
   recorder::before_fork();
   const bool seen =
       channel::is_own() && channel::send_and_wait({.kind = Kind::kFork, .address = token});

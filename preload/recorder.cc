@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <ctime>
 
 #include "allocator/os/keep_errno.h"
 #include "allocator/os/memory.h"
@@ -27,7 +26,8 @@ constexpr size_t kLargestCompared = 4 * kMiB;
 constinit Settings settings;
 /// Until a fork there is no saved page to compare with, and no page to count as inherited.
 constinit bool has_forked = false;
-constinit void (*source_walker)(SourceStack&) = nullptr;
+constinit SourceWalker source_walker = nullptr;
+constinit std::atomic<int64_t> last_peak_check = 0;
 
 uint64_t next_random() {
   uint64_t bits = this_thread.random += 0x9e3779b97f4a7c15;
@@ -55,9 +55,7 @@ int64_t draw_gap(uint64_t mean) {
 }
 
 void seed_thread() {
-  timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  this_thread.random = (now.tv_sec * 1'000'000'000 + now.tv_nsec) ^ address_of(&this_thread) << 16;
+  this_thread.random = clock_nanoseconds() ^ address_of(&this_thread) << 16;
   this_thread.bytes_until_sample = draw_gap(settings.sample_bytes);
   this_thread.bytes_until_boost = draw_gap(settings.sample_bytes / kSelectedPageBoost);
 }
@@ -84,7 +82,7 @@ bool overlaps_selected_page(Block block) {
                                         const char* type) {
   alignas(uintptr_t) std::byte buffer[kLargestPayload];
   std::ranges::copy(std::as_bytes(native), buffer);
-  SourceStack source(std::span(buffer).subspan(native.size_bytes()));
+  SourceStack source({buffer + native.size_bytes(), std::end(buffer)});
   if (type != nullptr) source.add(SourceLanguage::kType, type, {}, 0);
   if (source_walker != nullptr) source_walker(source);
   channel::send_with_stack(record, {{buffer, native.size_bytes() + source.finish()}, native.size()});
@@ -100,25 +98,25 @@ bool overlaps_selected_page(Block block) {
   channel::send_with_stack(record, {std::as_bytes(native), native.size()});
 }
 
-/// `bytes` is where the contents of `block` can be read now.
-void send_contents(Block block, uintptr_t bytes) {
-  if (!has_forked || block.size > kLargestCompared) return;
-  const uintptr_t end = block.address + block.size;
-  for (uintptr_t start = block.address; start < end;) {
-    const uintptr_t stop = std::min(end, align_up(start + 1, kLargestPayload));
-    if (is_selected(start >> page_shift)) {
-      channel::send({.kind = Kind::kContents, .address = start, .size = stop - start},
-                    {reinterpret_cast<std::byte*>(bytes + (start - block.address)), stop - start});
-    }
-    start = stop;
-  }
-}
-
 Record record_of(Kind kind, Level level, Block block) {
   return {.kind = kind,
           .detail = static_cast<uint8_t>(level),
           .address = block.address,
           .size = block.size};
+}
+
+/// `bytes` is where the contents of `block` can be read now.
+void send_contents(Level level, Block block, uintptr_t bytes) {
+  if (!has_forked || block.size > kLargestCompared) return;
+  const uintptr_t end = block.address + block.size;
+  for (uintptr_t start = block.address; start < end;) {
+    const uintptr_t stop = std::min(end, align_up(start + 1, kLargestPayload));
+    if (is_selected(start >> page_shift)) {
+      channel::send(record_of(Kind::kContents, level, {start, block.address}),
+                    {reinterpret_cast<std::byte*>(bytes + (start - block.address)), stop - start});
+    }
+    start = stop;
+  }
 }
 
 AddressSet& set_of(Level level) { return tracked[static_cast<size_t>(level)]; }
@@ -170,7 +168,7 @@ void record_allocation(Level level, Block block, uintptr_t caller, uint8_t flags
 
 void record_release(Level level, Block block) {
   set_of(level).erase(block.address);
-  send_contents(block, block.address);
+  send_contents(level, block, block.address);
   channel::send(record_of(Kind::kRelease, level, block));
 }
 
@@ -180,11 +178,17 @@ void record_move(Level level, Block from, uintptr_t destination) {
   if (is_tracked(level, from.address)) {
     set_of(level).erase(from.address);
     set_of(level).insert(destination);
-    send_contents(from, destination);
+    send_contents(level, from, destination);
     channel::send(record_of(Kind::kMove, level, {from.address, destination}));
   } else if (overlaps_selected_page(to) && set_of(level).insert(destination)) {
     channel::send(record_of(Kind::kAllocate, level, to));
   }
+}
+
+void before_giving_back(size_t bytes) {
+  if (bytes < 8 * kMiB || clock_nanoseconds() - last_peak_check < 50'000'000) return;
+  if (channel::is_own()) channel::send_and_wait({.kind = Kind::kMeasure, .flags = kIfCheap});
+  last_peak_check = clock_nanoseconds();
 }
 
 void record_if_discarded(Block block) {
@@ -209,6 +213,6 @@ void record_mapping(Block range, MappingOwner owner, uintptr_t caller) {
   }
 }
 
-void set_source_walker(void (*walk)(SourceStack&)) { source_walker = walk; }
+void set_source_walker(SourceWalker walk) { source_walker = walk; }
 
 }  // namespace cowherd::preload::recorder

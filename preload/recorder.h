@@ -72,6 +72,9 @@ void record_release(Level level, Block block);
 /// For every block that moves, tracked or not, once its bytes are at `destination`.
 void record_move(Level level, Block from, uintptr_t destination);
 
+/// Comes before memory is freed or unmapped. If it is much, the process may be at its peak.
+void before_giving_back(size_t bytes);
+
 /// Comes after free() of a large block, whose pages malloc may have given back behind the hooks.
 void record_if_discarded(Block block);
 
@@ -79,7 +82,8 @@ void record_mapping(Block range, MappingOwner owner, uintptr_t caller);
 
 /// From now on every stack also gets what `walk` adds. It runs inside malloc and mmap on any
 /// thread, so it must find out for itself whether its runtime can be looked at.
-void set_source_walker(void (*walk)(SourceStack&));
+using SourceWalker = void (*)(SourceStack&);
+void set_source_walker(SourceWalker walk);
 
 }  // namespace recorder
 }  // namespace cowherd::preload

@@ -16,10 +16,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdio>
+#include <ctime>
 
 namespace cowherd::preload {
 
 inline constexpr uint32_t kProtocolVersion = 1;
+
+inline constexpr char kShimName[] = "libcowherd-preload.so";
 
 /// The environment variable that leads to `cowherd`. Its value is in kAddressFormat.
 inline constexpr char kAddressVariable[] = "COWHERD_PROFILER";
@@ -75,13 +78,13 @@ enum class Kind : uint8_t {
   kAllocate,  ///< detail: a Level; flags: kSampled, kInPlace.
   kRelease,   ///< detail: a Level.
   kMove,      ///< detail: a Level; size: the new address.
-  kContents,  ///< Payload: bytes on a selected page of a block that is about to go.
+  kContents,  ///< Payload: bytes at `address` of the block at `size`, which is about to go.
   kMap,       ///< detail: a MappingOwner.
   kUnmap,
   kDiscard,   ///< The pages are gone; the mapping may remain.
   kFork,      ///< address: a token that the child will greet with. The process waits.
   kExit,      ///< size: the wait status that it expects to end with. The process waits.
-  kMeasure,   ///< An exec or a signal is coming. The process waits. flags: kWholeFamily.
+  kMeasure,   ///< Memory is about to go; flags: kWholeFamily, kIfCheap. The process waits.
   kReaped,    ///< address: a child's pid; size: its wait status.
   kUnload,    ///< Libraries are about to go, or have gone. The process waits.
   kEvent,     ///< detail: a TimelineEvent.
@@ -95,6 +98,7 @@ enum Flags : uint8_t {
   kOwnMalloc = 1,
   kNoUnwinder = 2,
   kWholeFamily = 1,  ///< It may be any process that ends, and not only the sender.
+  kIfCheap = 2,      ///< The process goes on, with less memory.
 };
 
 enum class TimelineEvent : uint8_t { kMinorCollection, kMajorCollection, kCompaction };
@@ -129,6 +133,12 @@ struct Record {
   [[nodiscard]] size_t length() const { return sizeof(Record) + (payload_bytes + 7U) / 8 * 8; }
 };
 inline constexpr size_t kLargestPayload = 4096;
+
+inline int64_t clock_nanoseconds(clockid_t clock = CLOCK_MONOTONIC) {
+  timespec now;
+  clock_gettime(clock, &now);
+  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
+}
 
 /// A word in shared memory that one process waits on and another changes.
 struct SharedWord : std::atomic<uint32_t> {

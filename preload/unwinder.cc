@@ -31,7 +31,9 @@ struct KnownCode {
   uintptr_t end;
 };
 
-constinit int (*unw_backtrace)(void** addresses, int capacity) = nullptr;
+using Backtrace = int (*)(void** addresses, int capacity);
+
+constinit Backtrace unw_backtrace = nullptr;
 constinit Seat seats[64] = {};
 constinit KnownCode known_code[512] = {};
 constinit std::atomic<int> forks_under_way = 0;
@@ -153,7 +155,7 @@ bool load() {
   if (thread_locals_fit_a_seat(library) && rebind("__tls_get_addr", seat_local)) {
     rebind("pthread_setspecific", keep_cache_when_thread_ends);
   }
-  unw_backtrace = reinterpret_cast<decltype(unw_backtrace)>(dlsym(library, "unw_backtrace"));
+  unw_backtrace = reinterpret_cast<Backtrace>(dlsym(library, "unw_backtrace"));
   return unw_backtrace != nullptr;
 }
 
