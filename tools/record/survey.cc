@@ -1,0 +1,138 @@
+#include "tools/record/survey.h"
+
+#include "allocator/os/memory.h"
+#include "tools/analyse/sites.h"
+
+namespace cowherd::recording {
+namespace {
+
+constexpr double kTimePerSurveyTime = 50;
+constexpr double kShortestIntervalMs = 100;
+constexpr uint64_t kIdleIntervalMs = 10'000;
+constexpr double kAllowancePerMs = 0.05;
+
+double processor_ms() {
+  return static_cast<double>(preload::clock_nanoseconds(CLOCK_THREAD_CPUTIME_ID)) / 1e6;
+}
+
+/// Less than this much more than `bytes` is no news.
+uint64_t with_margin(uint64_t bytes) { return bytes + bytes / 200 + 128 * kKiB; }
+
+uint64_t possible_growth(Observers family) {
+  uint64_t bytes = 0;
+  for (const Observer* observer : family) bytes += observer->possible_growth();
+  return bytes;
+}
+
+/// The exit of one process makes pages exclusive in the others, so who is left is settled only
+/// after they have been read.
+std::vector<const analyse::Member*> survivors(Observers family) {
+  std::vector<const analyse::Member*> members;
+  for (Observer* observer : family) {
+    if (observer->member() != nullptr && observer->reader().runs_same_program()) {
+      members.push_back(observer->member());
+    }
+  }
+  return members;
+}
+
+}  // namespace
+
+double Survey::allowance_ms() {
+  const uint64_t now = run_.now_ms();
+  allowance_ms_ += static_cast<double>(now - std::exchange(refilled_ms_, now)) * kAllowancePerMs;
+  return allowance_ms_ = std::min(allowance_ms_, kLargestAllowanceMs);
+}
+
+bool Survey::may_be_at_peak(Observers family) const {
+  const uint64_t growth = growth_bytes_ + possible_growth(family);
+  const auto shares = [](Observer* one) { return one->member() && one->member()->has_relatives(); };
+  return pss_bytes_ + growth > with_margin(peak_pss_bytes_) ||
+         (copied_bytes_ + growth > with_margin(peak_.bytes) && std::ranges::any_of(family, shares));
+}
+
+void Survey::if_due(Observers family) {
+  const uint64_t now = run_.now_ms();
+  if (now < due_ms_) return;
+  if (growth_bytes_ + possible_growth(family) != 0 || now - surveyed_ms_ >= kIdleIntervalMs) {
+    everyone(family);
+  }
+}
+
+void Survey::before_loss(Observers family, Observer* leaving) {
+  const double started = processor_ms();
+  if (allowance_ms() > 0 && may_be_at_peak(family)) {
+    everyone(family);
+    allowance_ms_ -= processor_ms() - started;
+  } else if (leaving != nullptr) {
+    const uint64_t known = leaving->log()->private_bytes();
+    if (!leaving->was_read() || known + leaving->possible_growth() > with_margin(known)) {
+      one(family, *leaving);
+    }
+  }
+  if (leaving != nullptr) leaving->log()->measured_ms = run_.now_ms();
+}
+
+void Survey::if_cheap(Observers family) {
+  const bool grew_much = possible_growth(family) > pss_bytes_ / 8;
+  if (grew_much && allowance_ms() > kLargestAllowanceMs * 0.9) before_loss(family, nullptr);
+}
+
+bool Survey::one(Observers family, Observer& observer) {
+  growth_bytes_ += observer.possible_growth();
+  if (!observer.read_memory()) return false;
+  catch_up_();
+  observer.log_memory(survivors(family));
+  return true;
+}
+
+void Survey::everyone(Observers family) {
+  const double started = processor_ms();
+  std::vector<Observer*> read;
+  auto caught_up = run_.now_ms();
+  for (Observer* observer : family) {
+    if (observer->read_memory()) read.push_back(observer);
+    if (run_.now_ms() - caught_up < 10) continue;
+    catch_up_();
+    caught_up = run_.now_ms();
+  }
+  catch_up_();
+  std::erase_if(read, [](Observer* observer) { return !observer->reader().runs_same_program(); });
+  const std::vector<const analyse::Member*> members = survivors(read);
+
+  pss_bytes_ = growth_bytes_ = 0;
+  size_t workers = 0;
+  for (Observer* observer : read) {
+    observer->log_memory(members);
+    pss_bytes_ += observer->proportional_bytes();
+    workers += observer->log()->process.role == Role::kWorker;
+  }
+  peak_pss_bytes_ = std::max(peak_pss_bytes_, pss_bytes_);
+  if (workers >= most_workers_ && pss_bytes_ != 0) final_pss_bytes_ = pss_bytes_;
+  most_workers_ = std::max(most_workers_, workers);
+
+  analyse::Duplicates duplicates = analyse::find_duplicates(members);
+  copied_bytes_ = duplicates.bytes;
+  if (copied_bytes_ > peak_.bytes) {
+    analyse::Peak peak = explain(std::move(duplicates), members, {run_.settings.sample_bytes});
+    // A process that was killed just now has left some pages without a cause. If the peak has
+    // hardly moved, the earlier account of it is the better one.
+    if (survivors(read).size() == members.size() || copied_bytes_ > with_margin(peak_.bytes)) {
+      peak_ = std::move(peak);
+    }
+  }
+  surveyed_ms_ = run_.now_ms();
+  const double interval = (processor_ms() - started) * kTimePerSurveyTime;
+  due_ms_ = surveyed_ms_ + static_cast<uint64_t>(std::max(kShortestIntervalMs, interval));
+}
+
+void Survey::describe(analyse::StackTable::Exporter& stacks, Capture& capture) const {
+  capture.peak_pss_bytes = peak_pss_bytes_;
+  capture.final_pss_bytes = final_pss_bytes_;
+  capture.copied_bytes = peak_.bytes;
+  if (run_.settings.track_blocks) {
+    analyse::describe_peak(peak_, {run_.settings.sample_bytes}, stacks, capture);
+  }
+}
+
+}  // namespace cowherd::recording

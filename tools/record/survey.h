@@ -1,0 +1,58 @@
+// Measures the family, and decides when that is worth its cost.
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "tools/analyse/causes.h"
+#include "tools/record/observer.h"
+
+namespace cowherd::recording {
+
+/// Eldest first.
+using Observers = std::span<Observer* const>;
+
+class Survey {
+ public:
+  /// `catch_up` reads waiting records, so that a long survey keeps no process waiting for room.
+  Survey(Run& run, std::function<void()> catch_up) : run_(run), catch_up_(std::move(catch_up)) {}
+
+  /// Surveys come at intervals that keep their cost a small share of the time.
+  void if_due(Observers family);
+  /// Memory is about to go. Surveys the family if it may be at a peak, and `leaving` in any case.
+  void before_loss(Observers family, Observer* leaving);
+  /// The same, for a process that goes on; it does nothing when time is short.
+  void if_cheap(Observers family);
+  void everyone(Observers family);
+  /// False if it could not be read.
+  bool one(Observers family, Observer& observer);
+
+  void describe(analyse::StackTable::Exporter& stacks, Capture& capture) const;
+
+ private:
+  /// Surveys out of turn spend processor time from an allowance that refills slowly.
+  static constexpr double kLargestAllowanceMs = 1500;
+
+  [[nodiscard]] bool may_be_at_peak(Observers family) const;
+  double allowance_ms();
+
+  Run& run_;
+  std::function<void()> catch_up_;
+
+  analyse::Peak peak_;
+  uint64_t peak_pss_bytes_ = 0;
+  uint64_t final_pss_bytes_ = 0;
+  size_t most_workers_ = 0;
+
+  // The latest survey's totals, and what single processes have gained since.
+  uint64_t copied_bytes_ = 0;
+  uint64_t pss_bytes_ = 0;
+  uint64_t growth_bytes_ = 0;
+
+  uint64_t surveyed_ms_ = 0;
+  uint64_t due_ms_ = 0;
+  double allowance_ms_ = kLargestAllowanceMs;
+  uint64_t refilled_ms_ = 0;
+};
+
+}  // namespace cowherd::recording
