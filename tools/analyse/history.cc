@@ -84,6 +84,14 @@ void limit_rows(std::vector<HeapRow>& rows) {
 
 }  // namespace
 
+std::string ProcessLog::program() const { return std::string(program_of(process.command)); }
+
+void ProcessLog::set_command(std::string command) {
+  constexpr size_t kLongestCommand = 1000;
+  if (command.size() > kLongestCommand) command.replace(kLongestCommand, command.size(), "...");
+  if (!command.empty()) process.command = std::move(command);
+}
+
 void ProcessLog::add(const Moment& moment) {
   measured_ms = moment.time_ms;
   if (moment.copied_bytes + moment.fresh_bytes >= private_bytes()) {

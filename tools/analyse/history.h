@@ -31,6 +31,9 @@ struct ProcessLog {
   [[nodiscard]] uint64_t private_bytes() const {
     return process.copied_bytes + process.fresh_bytes;
   }
+  [[nodiscard]] std::string program() const;
+  /// Keeps the old one in place of none, and cuts a very long one.
+  void set_command(std::string command);
   /// A long timeline or list of events is thinned evenly.
   void add(const Moment& moment);
   void add(const Event& event);

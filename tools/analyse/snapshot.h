@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "tools/analyse/block_table.h"
+#include "tools/analyse/heap_profile.h"
 #include "tools/analyse/mapping_table.h"
 #include "tools/kernel/smaps.h"
 

@@ -1,12 +1,15 @@
 add_executable(cowherd
   command.cc
   diff.cc
+  doctor.cc
   main.cc
   ps.cc
   report.cc
+  run.cc
 )
 target_link_libraries(cowherd PRIVATE
   CLI11::CLI11
+  cowherd_record
   cowherd_render
 )
 set_target_properties(cowherd PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${COWHERD_BIN_DIR})

@@ -43,8 +43,10 @@ Option seconds_option(std::string names, std::string help, std::optional<double>
 std::string suggestion(std::string_view typed, const std::vector<std::string>& candidates);
 
 // One file each.
+Command run_command();
 Command report_command();
 Command diff_command();
 Command ps_command();
+Command doctor_command();
 
 }  // namespace cowherd::cli

@@ -16,9 +16,11 @@ using Words = std::vector<std::string>;
 
 std::vector<Command> all_commands() {
   return {
+      run_command(),
       report_command(),
       diff_command(),
       ps_command(),
+      doctor_command(),
   };
 }
 
@@ -71,7 +73,7 @@ void declare(CLI::App& parser, const Option& option) {
               word, hint.empty() ? fmt::format("; see cowherd {} --help", command.name) : hint);
 }
 
-int run_command(const Command& command, const Words& words) {
+int execute(const Command& command, const Words& words) {
   CLI::App parser(command.summary + ".\n", "cowherd " + command.name);
   parser.allow_extras()->prefix_command(command.program != nullptr);
   parser.footer(fmt::format("Examples:\n  {}", fmt::join(command.examples, "\n  ")));
@@ -121,7 +123,7 @@ int dispatch(Words words) {
   }
   Words names{"--help", "--version"};
   for (const Command& command : commands) {
-    if (command.name == name) return run_command(command, {words.begin() + 1, words.end()});
+    if (command.name == name) return execute(command, {words.begin() + 1, words.end()});
     names.push_back(command.name);
   }
   const std::string hint = suggestion(name, names);

@@ -72,7 +72,7 @@ int run(Settings& settings) {
   const Recording recording = record(options);
   std::signal(SIGPIPE, SIG_IGN);
   const bool saved = output.empty() || try_to_save(recording.capture, output);
-  std::fputs(text_report(recording.capture, Terminal::of(STDERR_FILENO)).c_str(), stderr);
+  std::fputs(text_report(recording.capture, Terminal::of(STDERR_FILENO), saved ? output : "").c_str(), stderr);
   const int status = pass_on(recording.wait_status);
   return status == 0 && !saved ? static_cast<int>(ExitStatus::kCannotProfile) : status;
 }

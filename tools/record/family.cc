@@ -28,13 +28,13 @@ std::string ending(std::optional<int> status) {
 }  // namespace
 
 Family::Family(Run& run, Switchboard& switchboard, FaultSampler& faults, pid_t root,
-               std::set<pid_t> strangers)
+               std::set<pid_t> strangers, std::string command)
     : run_(run),
       switchboard_(switchboard),
       faults_(faults),
       strangers_(std::move(strangers)),
       survey_(run, [this] { catch_up(); }) {
-  admit(root, Role::kRoot, nullptr);
+  admit(root, Role::kRoot, nullptr).observer->log()->set_command(std::move(command));
 }
 
 std::vector<Observer*> Family::observers() const {

@@ -13,9 +13,9 @@ namespace cowherd::recording {
 
 class Family {
  public:
-  /// `strangers` are our children that are not the program's. The program is about to call exec.
+  /// `strangers` are our children that are not the program's. The program has just called exec.
   Family(Run& run, Switchboard& switchboard, FaultSampler& faults, pid_t root,
-         std::set<pid_t> strangers);
+         std::set<pid_t> strangers, std::string command);
 
   /// Reads all rings, and serves every process that is waiting for us.
   void serve();

@@ -264,7 +264,7 @@ void Observer::log_memory(analyse::Members family) {
   // Workers set their titles.
   if (log_->process.role == Role::kWorker) {
     std::string title = kernel::read_command(log_->process.pid);
-    if (!title.empty() && reader_.runs_same_program()) log_->set_command(std::move(title));
+    if (reader_.runs_same_program()) log_->set_command(std::move(title));
   }
 }
 
