@@ -10,6 +10,7 @@ cowherd_guest_library(cowherd-preload cowherd
   malloc_hooks.cc
   mapping_hooks.cc
   new_hooks.cc
+  next.cc
   process_hooks.cc
   recorder.cc
   startup.cc

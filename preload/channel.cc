@@ -183,7 +183,7 @@ bool send_and_wait(Record record) {
     stalled_at = state->stalled_at;
   }
   if (wait_until_read(*state->ring, end, stalled_at)) return true;
-  Writer().note_stall();
+  if (Writer writer; writer) writer.note_stall();
   return false;
 }
 

@@ -2,27 +2,29 @@
 
 #include <cerrno>
 
+#include "preload/startup.h"
+
 namespace cowherd::preload {
+
+COWHERD_NEXT Next<void*(size_t)> next_malloc("malloc");
+COWHERD_NEXT Next<void(void*)> next_free("free");
+COWHERD_NEXT Next<int(void**, size_t, size_t)> next_posix_memalign("posix_memalign");
+
 namespace {
 
-constinit Next<void*(size_t, size_t)> next_calloc("calloc");
-constinit Next<void*(void*, size_t)> next_realloc("realloc");
-constinit Next<void*(size_t, size_t)> next_aligned_alloc("aligned_alloc");
-constinit Next<void*(size_t, size_t)> next_memalign("memalign");
-constinit Next<void*(size_t)> next_valloc("valloc");
-constinit Next<void*(size_t)> next_pvalloc("pvalloc");
-constinit Next<size_t(void*)> next_usable_size("malloc_usable_size");
-
-enum class Sizes { kUnchecked, kKnown, kUnknown };
-constinit Sizes sizes = Sizes::kUnchecked;
+COWHERD_NEXT Next<void*(size_t, size_t)> next_calloc("calloc");
+COWHERD_NEXT Next<void*(void*, size_t)> next_realloc("realloc");
+COWHERD_NEXT Next<void*(size_t, size_t)> next_aligned_alloc("aligned_alloc");
+COWHERD_NEXT Next<void*(size_t, size_t)> next_memalign("memalign");
+COWHERD_NEXT Next<void*(size_t)> next_valloc("valloc");
+COWHERD_NEXT Next<void*(size_t)> next_pvalloc("pvalloc");
+COWHERD_NEXT Next<size_t(void*)> next_usable_size("malloc_usable_size");
 
 /// 0 over a malloc that lacks malloc_usable_size: libc's would misread its blocks.
 size_t usable_size(void* block) {
-  if (sizes == Sizes::kUnchecked) {
-    const bool same = object_of(next_usable_size.find()) == object_of(next_malloc.find());
-    sizes = same ? Sizes::kKnown : Sizes::kUnknown;
-  }
-  return sizes == Sizes::kKnown ? next_usable_size(block) : 0;
+  static const link_map* owner = nullptr;
+  if (owner == nullptr) owner = object_of(next_usable_size.address);
+  return owner == malloc_library() ? next_usable_size(block) : 0;
 }
 
 /// The release is recorded first: afterwards another thread may be given the same address.

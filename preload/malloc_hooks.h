@@ -11,9 +11,9 @@
 
 namespace cowherd::preload {
 
-inline constinit Next<void*(size_t)> next_malloc("malloc");
-inline constinit Next<void(void*)> next_free("free");
-inline constinit Next<int(void**, size_t, size_t)> next_posix_memalign("posix_memalign");
+extern Next<void*(size_t)> next_malloc;
+extern Next<void(void*)> next_free;
+extern Next<int(void**, size_t, size_t)> next_posix_memalign;
 
 /// Always inlined into a hook, so that the stack starts at the hook's caller.
 [[gnu::always_inline]] inline void* observed(void* block, size_t size, uint8_t flags = 0) {

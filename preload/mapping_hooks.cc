@@ -18,13 +18,13 @@
 namespace cowherd::preload {
 namespace {
 
-constinit Next<void*(void*, size_t, int, int, int, off_t)> next_mmap("mmap");
-constinit Next<int(void*, size_t)> next_munmap("munmap");
-constinit Next<void*(void*, size_t, size_t, int, void*)> next_mremap("mremap");
-constinit Next<int(void*, size_t, int)> next_madvise("madvise");
-constinit Next<void*(intptr_t)> next_sbrk("sbrk");
-constinit Next<int(void*)> next_brk("brk");
-constinit Next<int(void*)> next_dlclose("dlclose");
+COWHERD_NEXT Next<void*(void*, size_t, int, int, int, off_t)> next_mmap("mmap");
+COWHERD_NEXT Next<int(void*, size_t)> next_munmap("munmap");
+COWHERD_NEXT Next<void*(void*, size_t, size_t, int, void*)> next_mremap("mremap");
+COWHERD_NEXT Next<int(void*, size_t, int)> next_madvise("madvise");
+COWHERD_NEXT Next<void*(intptr_t)> next_sbrk("sbrk");
+COWHERD_NEXT Next<int(void*)> next_brk("brk");
+COWHERD_NEXT Next<int(void*)> next_dlclose("dlclose");
 
 void record_gone(Kind kind, uintptr_t start, size_t bytes) {
   channel::send({.kind = kind, .address = start, .size = bytes});
@@ -43,15 +43,6 @@ void record_new_end(uintptr_t old_end, uintptr_t new_end, uintptr_t caller) {
 }
 
 }  // namespace
-
-void prepare_mapping_hooks() {
-  next_mmap.find();
-  next_munmap.find();
-  next_mremap.find();
-  next_madvise.find();
-  next_sbrk.find();
-  next_brk.find();
-}
 
 extern "C" {
 

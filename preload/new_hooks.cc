@@ -36,29 +36,31 @@ void* allocate(size_t size, std::align_val_t alignment, const Rest&...) {
 }
 
 /// Only a C++ library can run the new-handler and throw. A C program may have opened it privately.
-[[gnu::cold]] void* find_host_operator(const char* name) {
-  if (void* next = dlsym(RTLD_NEXT, name)) return next;
+[[gnu::cold]] void* find_host_operator(const NextSymbol& next) {
+  if (next.address != nullptr) return next.address;
   for (const char* library_name : {"libstdc++.so.6", "libc++.so.1"}) {
-    if (void* library = dlopen(library_name, RTLD_LAZY | RTLD_NOLOAD)) return dlsym(library, name);
+    if (void* library = dlopen(library_name, RTLD_LAZY | RTLD_NOLOAD))
+      return dlsym(library, next.name);
   }
   os::fatal("operator new is out of memory, and no C++ library is loaded to say so");
 }
 
 template <class... Rest>
-[[gnu::always_inline]] inline void* observed_new(Next<void*(size_t, Rest...)>& next,
-                                                 const char* name, size_t size,
- std::type_identity_t<Rest>... rest) {
+[[gnu::always_inline]] inline void* observed_new(Next<void*(size_t, Rest...)>& next, size_t size,
+                                                 std::type_identity_t<Rest>... rest) {
   if (passes_on()) return next(size, rest...);
   if (void* block = allocate(size, rest...)) return observed(block, size);
-  return reinterpret_cast<void* (*)(size_t, Rest...)>(find_host_operator(name))(size, rest...);
+  return reinterpret_cast<void* (*)(size_t, Rest...)>(find_host_operator(next))(size, rest...);
 }
 
 }  // namespace
 
 void prepare_new_hooks() {
   const recorder::Pause pause;
+  find_next(Linkage::kC);
+  find_next(Linkage::kCxx);
   const link_map* next = object_of(dlsym(RTLD_NEXT, "_Znwm"));
-  const bool bypasses_malloc = next == object_of(next_malloc.find()) && reaches_shim("_Znwm");
+  const bool bypasses_malloc = next == object_of(next_malloc.address) && reaches_shim("_Znwm");
   route = next == nullptr || bypasses_malloc ? Route::kMalloc : Route::kNext;
 }
 
@@ -67,19 +69,19 @@ void prepare_new_hooks() {
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are lists of parameters.
 #define COWHERD_UNPACK(...) __VA_ARGS__
 
-#define COWHERD_NEW(name, symbol, parameters, arguments, exceptions)                 \
-  COWHERD_HOOK void* operator name parameters exceptions {                           \
-    using Hooked = void* parameters;                                                 \
-    static constinit cowherd::preload::Next<Hooked> next(symbol);                    \
-    return cowherd::preload::observed_new(next, symbol, COWHERD_UNPACK arguments);                     \
+#define COWHERD_NEW(name, symbol, parameters, arguments, exceptions)       \
+  COWHERD_HOOK void* operator name parameters exceptions {                 \
+    using Hooked = void* parameters;                                       \
+    COWHERD_NEXT static cowherd::preload::Next<Hooked> next(symbol);       \
+    return cowherd::preload::observed_new(next, COWHERD_UNPACK arguments); \
   }
 
-#define COWHERD_DELETE(name, symbol, parameters, arguments)       \
-  COWHERD_HOOK void operator name parameters noexcept {           \
-    using Hooked = void parameters;                               \
-    static constinit cowherd::preload::Next<Hooked> next(symbol); \
-    if (cowherd::preload::passes_on()) return next arguments;     \
-    cowherd::preload::observed_free(block);                       \
+#define COWHERD_DELETE(name, symbol, parameters, arguments)          \
+  COWHERD_HOOK void operator name parameters noexcept {              \
+    using Hooked = void parameters;                                  \
+    COWHERD_NEXT static cowherd::preload::Next<Hooked> next(symbol); \
+    if (cowherd::preload::passes_on()) return next arguments;        \
+    cowherd::preload::observed_free(block);                          \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 

@@ -8,44 +8,45 @@
 /// Marks a function that takes the place of its namesake in the program.
 #define COWHERD_HOOK [[gnu::visibility("default")]]
 
+/// Begins the definition of a Next, and puts it where find_next() looks.
+#define COWHERD_NEXT [[gnu::section("cowherd_next"), gnu::used]] constinit
+
 /// The code that called the current function.
 #define COWHERD_CALLER reinterpret_cast<uintptr_t>(__builtin_return_address(0))
 
 namespace cowherd::preload {
 
+struct alignas(16) NextSymbol {
+  const char* name;
+  void* address = nullptr;
+};
+
+enum class Linkage { kC, kCxx };
+
+/// All are looked up together and early, because dlsym takes a lock and clears the program's
+/// dlerror(). Those of C come first: they all exist, and a failing look-up calls malloc and free.
+[[gnu::cold]] void find_next(Linkage linkage);
+
 template <class Signature>
-class Next;
+struct Next;
 
-/// Looked up on first use, since hooks run before any constructor.
 template <class Result, class... Arguments>
-class Next<Result(Arguments...)> {
- public:
-  using Function = Result (*)(Arguments...);
-
-  constexpr explicit Next(const char* name) : name_(name) {}
+struct Next<Result(Arguments...)> : NextSymbol {
+  constexpr explicit Next(const char* symbol) : NextSymbol{symbol} {}
 
   Result operator()(Arguments... arguments) {
-    const Function known = __atomic_load_n(&function_, __ATOMIC_RELAXED);
-    if (known == nullptr) [[unlikely]] {
+    if (address == nullptr) [[unlikely]] {
       return find_and_call(arguments...);
     }
-    return known(arguments...);
-  }
-
-  /// dlsym takes a lock, so what a signal handler or a vfork child may call is found at start-up.
-  Function find() {
-    const auto found = reinterpret_cast<Function>(dlsym(RTLD_NEXT, name_));
-    __atomic_store_n(&function_, found, __ATOMIC_RELAXED);
-    return found;
+    return reinterpret_cast<Result (*)(Arguments...)>(address)(arguments...);
   }
 
  private:
+  /// Hooks may run before any constructor.
   [[gnu::noinline, gnu::cold]] Result find_and_call(Arguments... arguments) {
-    return find()(arguments...);
+    find_next(Linkage::kC);
+    return reinterpret_cast<Result (*)(Arguments...)>(address)(arguments...);
   }
-
-  Function function_ = nullptr;
-  const char* name_;
 };
 
 /// The loaded object that holds an address, or null. It takes no lock.

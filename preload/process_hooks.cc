@@ -23,17 +23,17 @@ namespace {
 
 using Words = char* const*;
 
-constinit Next<pid_t()> next_fork("_Fork");
-constinit Next<void(int)> next_exit("_exit");
-constinit Next<void()> next_abort("abort");
-constinit Next<int(int)> next_raise("raise");
-constinit Next<int(pid_t, int)> next_kill("kill");
-constinit Next<pid_t(pid_t, int*, int, rusage*)> next_wait4("wait4");
-constinit Next<int(idtype_t, id_t, siginfo_t*, int)> next_waitid("waitid");
-constinit Next<int(const char*, Words, Words)> next_execve("execve");
-constinit Next<int(const char*, Words, Words)> next_execvpe("execvpe");
-constinit Next<int(int, Words, Words)> next_fexecve("fexecve");
-constinit Next<int(int, const char*, Words, Words, int)> next_execveat("execveat");
+COWHERD_NEXT Next<pid_t()> next_fork("_Fork");
+COWHERD_NEXT Next<void(int)> next_exit("_exit");
+COWHERD_NEXT Next<void()> next_abort("abort");
+COWHERD_NEXT Next<int(int)> next_raise("raise");
+COWHERD_NEXT Next<int(pid_t, int)> next_kill("kill");
+COWHERD_NEXT Next<pid_t(pid_t, int*, int, rusage*)> next_wait4("wait4");
+COWHERD_NEXT Next<int(idtype_t, id_t, siginfo_t*, int)> next_waitid("waitid");
+COWHERD_NEXT Next<int(const char*, Words, Words)> next_execve("execve");
+COWHERD_NEXT Next<int(const char*, Words, Words)> next_execvpe("execvpe");
+COWHERD_NEXT Next<int(int, Words, Words)> next_fexecve("fexecve");
+COWHERD_NEXT Next<int(int, const char*, Words, Words, int)> next_execveat("execveat");
 
 /// 0 when `cowherd` did not see this thread's fork coming. The child then stays out of the run.
 constinit thread_local uint64_t fork_token = 0;
@@ -103,10 +103,6 @@ int exec_list(Next<int(const char*, Words, Words)>& exec, const char* program, c
 }  // namespace
 
 void prepare_process_hooks() {
-  [](auto&... next) {
-    (next.find(), ...);
-  }(next_fork, next_exit, next_abort, next_raise, next_kill, next_wait4, next_waitid, next_execve,
-    next_execvpe, next_fexecve, next_execveat);
   // Being registered early, these run last before a fork and an exit, and first in a child.
   pthread_atfork(before_fork, unwinder::after_fork_in_parent, after_fork_in_child);
   on_exit(before_exit, nullptr);

@@ -85,7 +85,8 @@ bool overlaps_selected_page(Block block) {
   SourceStack source({buffer + native.size_bytes(), std::end(buffer)});
   if (type != nullptr) source.add(SourceLanguage::kType, type, {}, 0);
   if (source_walker != nullptr) source_walker(source);
-  channel::send_with_stack(record, {{buffer, native.size_bytes() + source.finish()}, native.size()});
+  channel::send_with_stack(record,
+                           {{buffer, native.size_bytes() + source.finish()}, native.size()});
 }
 
 [[gnu::always_inline]] inline void send_with_stack(Record record, uintptr_t caller,

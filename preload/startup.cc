@@ -7,7 +7,7 @@
 #include "allocator/os/keep_errno.h"
 #include "allocator/os/memory.h"
 #include "preload/channel.h"
-#include "preload/next.h"
+#include "preload/malloc_hooks.h"
 #include "preload/recorder.h"
 #include "preload/unwinder.h"
 
@@ -25,9 +25,8 @@ void join_run() {
   uint8_t flags = reaches_shim("malloc") ? 0 : kOwnMalloc;
   if (settings->track_blocks && !unwinder::load()) flags |= kNoUnwinder;
   recorder::start(*settings);
-  channel::send({.kind = Kind::kStarted,
-                 .flags = flags,
-                 .address = address_of(dlsym(RTLD_NEXT, "malloc"))});
+  channel::send(
+      {.kind = Kind::kStarted, .flags = flags, .address = address_of(next_malloc.address)});
 }
 
 [[gnu::constructor]] void start() {
@@ -36,8 +35,8 @@ void join_run() {
   }
   const recorder::Pause pause;
   const os::KeepErrno keep;
-  malloc_owner = object_of(dlsym(RTLD_NEXT, "malloc"));
-  prepare_mapping_hooks();
+  find_next(Linkage::kC);
+  malloc_owner = object_of(next_malloc.address);
   prepare_new_hooks();
   prepare_process_hooks();
   join_run();
@@ -55,7 +54,7 @@ bool start_early(uintptr_t caller) {
     const recorder::Pause pause;
     const link_map* from = object_at(caller);
     if (from != nullptr && from != object_of(&getauxval) && from != object_at(getauxval(AT_BASE)) &&
-        from != object_of(dlsym(RTLD_NEXT, "malloc")) && reaches_shim("malloc")) {
+        from != object_of(next_malloc.address) && reaches_shim("malloc")) {
       start();
     }
   }

@@ -14,8 +14,7 @@ bool start_early(uintptr_t caller);
 /// The library that the shim passes malloc calls on to.
 [[nodiscard]] const link_map* malloc_library();
 
-// Each file of hooks has its part in starting.
-void prepare_mapping_hooks();
+// The parts of starting that belong with the hooks.
 void prepare_new_hooks();
 void prepare_process_hooks();
 

@@ -166,7 +166,8 @@ std::span<uintptr_t> backtrace(std::span<uintptr_t> buffer, uintptr_t caller) {
     const int count = unw_backtrace(reinterpret_cast<void**>(buffer.data()), buffer.size());
     seat->taken.store(false, std::memory_order_release);
     const auto end = buffer.begin() + std::max(count, 0);
-    if (const auto first = std::find(buffer.begin(), end, caller); first != end) return {first, end};
+    if (const auto first = std::find(buffer.begin(), end, caller); first != end)
+      return {first, end};
   }
   buffer[0] = caller;
   return buffer.first(1);

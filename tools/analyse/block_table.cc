@@ -75,8 +75,8 @@ void BlockTable::for_each_frozen(Range range,
                                  const std::function<bool(const Block&)>& visit) const {
   for (const Layer& layer : layers_) {
     const std::vector<Block>& blocks = *layer.blocks;
-    size_t index = std::ranges::upper_bound(blocks, range.start, {}, &Block::address) -
-                   blocks.begin();
+    size_t index =
+        std::ranges::upper_bound(blocks, range.start, {}, &Block::address) - blocks.begin();
     for (index -= index > 0; index < blocks.size() && blocks[index].address < range.end; ++index) {
       if (layer.freed[index] || blocks[index].range().end <= range.start) continue;
       if (!visit(blocks[index])) return;

@@ -143,8 +143,8 @@ void History::end(const std::shared_ptr<ProcessLog>& log) {
   const Process& process = log->process;
   std::shared_ptr<ProcessLog> target = log;
   if (process.role != Role::kRoot && ended_ >= kMostEnded) {
-    target = folds_.try_emplace(process.role == Role::kWorker ? "worker" : "helper", log)
-                 .first->second;
+    target =
+        folds_.try_emplace(process.role == Role::kWorker ? "worker" : "helper", log).first->second;
   } else if (is_short_helper(*log)) {
     const std::string kind = fmt::format("{} {}", process.ended, program_of(process.command));
     target = folds_.try_emplace(kind, log).first->second;

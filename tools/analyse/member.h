@@ -40,7 +40,8 @@ class Member {
   void release(preload::Level level, uint64_t address);
   void move(preload::Level level, uint64_t address, uint64_t destination);
   /// `bytes` are those at `address`, of the block that starts at `owner`.
-  void compare(preload::Level level, uint64_t owner, uint64_t address, std::span<const std::byte> bytes);
+  void compare(preload::Level level, uint64_t owner, uint64_t address,
+               std::span<const std::byte> bytes);
   void map(const MappingTable::Entry& entry);
   void unmap(Range range);
   void discard(Range range);

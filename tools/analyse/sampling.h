@@ -40,9 +40,13 @@ struct Tally {
     return {weighted, weighted * weighted * (1 - chance)};
   }
 
-  Tally& operator+=(Tally other) { return *this = {value + other.value, variance + other.variance}; }
+  Tally& operator+=(Tally other) {
+    return *this = {value + other.value, variance + other.variance};
+  }
   /// Takes back what += added.
-  Tally& operator-=(Tally other) { return *this = {value - other.value, variance - other.variance}; }
+  Tally& operator-=(Tally other) {
+    return *this = {value - other.value, variance - other.variance};
+  }
 
   [[nodiscard]] Estimate estimate() const {
     const auto whole = static_cast<uint64_t>(std::llround(std::max(value, 0.0)));

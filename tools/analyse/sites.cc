@@ -195,8 +195,8 @@ void describe_peak(const Peak& peak, Sampling sampling, StackTable::Exporter& st
   if (const double total = peak.family.total(); total > 0) {
     const double scale = static_cast<double>(peak.bytes) / total;
     capture.parent_wrote_bytes = std::llround(peak.parent_wrote * scale);
-    capture.children_wrote_bytes =
-        std::llround((peak.parent_wrote + peak.children_wrote) * scale) - capture.parent_wrote_bytes;
+    capture.children_wrote_bytes = std::llround((peak.parent_wrote + peak.children_wrote) * scale) -
+                                   capture.parent_wrote_bytes;
   }
   capture.causes = peak.family.split(peak.bytes);
   add_sites(peak, sampling, stacks, capture);

@@ -4,7 +4,9 @@ namespace cowherd::analyse {
 
 using preload::SourceLanguage;
 
-StackTable::StackTable() { stacks_.push_back(&stack_ids_.try_emplace({}, kEmptyStack).first->first); }
+StackTable::StackTable() {
+  stacks_.push_back(&stack_ids_.try_emplace({}, kEmptyStack).first->first);
+}
 
 CallId StackTable::intern(symbols::CodeAddress address) {
   const auto [entry, is_new] = native_ids_.try_emplace(address, calls_.size());

@@ -14,7 +14,7 @@ int doctor() {
   for (const CheckResult& result : check_machine()) {
     const char* mark = result.grade == CheckResult::kFine      ? "ok"
                        : result.grade == CheckResult::kLimited ? "note"
-                                                            : "FAIL";
+                                                               : "FAIL";
     text += fmt::format("{:6}{:12}{}\n", mark, result.topic, printable(result.text));
     if (!result.consequence.empty()) text += fmt::format("{:18}{}\n", "", result.consequence);
     can_profile &= result.grade != CheckResult::kBroken;

@@ -34,7 +34,9 @@ uint64_t parse_interval(const std::string& text) {
   return *bytes == 1 ? 0 : *bytes;
 }
 
-void tell(const std::string& line) { std::fprintf(stderr, "cowherd: %s\n", printable(line).c_str()); }
+void tell(const std::string& line) {
+  std::fprintf(stderr, "cowherd: %s\n", printable(line).c_str());
+}
 
 /// A full disk must cost neither the report nor the program's exit status.
 bool try_to_save(const Capture& capture, const std::string& path) {
@@ -60,10 +62,12 @@ int pass_on(int wait_status) {
 int run(Settings& settings) {
   RecordOptions& options = settings.options;
   const std::string& output = settings.output;
-  if (output == "-") throw Error(ExitStatus::kUsage, "--output: stdout is the program's; name a file");
+  if (output == "-")
+    throw Error(ExitStatus::kUsage, "--output: stdout is the program's; name a file");
   if (!output.empty()) check_writable(output);
   // A pipe or a device can take only one capture.
-  if (struct stat file; !output.empty() && (stat(output.c_str(), &file) != 0 || S_ISREG(file.st_mode))) {
+  if (struct stat file;
+      !output.empty() && (stat(output.c_str(), &file) != 0 || S_ISREG(file.st_mode))) {
     options.checkpoint = [&](const Capture& capture) { try_to_save(capture, output); };
   }
   options.preloads = find_malloc(settings.malloc);
@@ -72,7 +76,9 @@ int run(Settings& settings) {
   const Recording recording = record(options);
   std::signal(SIGPIPE, SIG_IGN);
   const bool saved = output.empty() || try_to_save(recording.capture, output);
-  std::fputs(text_report(recording.capture, Terminal::of(STDERR_FILENO), saved ? output : "").c_str(), stderr);
+  std::fputs(
+      text_report(recording.capture, Terminal::of(STDERR_FILENO), saved ? output : "").c_str(),
+      stderr);
   const int status = pass_on(recording.wait_status);
   return status == 0 && !saved ? static_cast<int>(ExitStatus::kCannotProfile) : status;
 }

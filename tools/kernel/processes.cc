@@ -39,9 +39,9 @@ std::optional<ProcessStatus> parse_status(std::string_view text) {
   unsigned flags = 0;
   if (std::sscanf(numbers.c_str(),
                   "%d %c %d %*s %*s %*s %*s %u %lu %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s "
-                  "%lu %*s %lu",
+                  "%lu %lu %lu",
                   &status.pid, &status.state, &status.parent_pid, &flags, &status.minor_faults,
-                  &status.start_ticks, &status.resident_pages) != 7) {
+                  &status.start_ticks, &status.virtual_bytes, &status.resident_pages) != 8) {
     return std::nullopt;
   }
   status.forked_without_exec = (flags & kForkedWithoutExec) != 0;

@@ -19,7 +19,8 @@ struct ProcessStatus {
   char state = 0;  ///< `Z` for a zombie.
   bool forked_without_exec = false;
   uint64_t minor_faults = 0;
-  uint64_t start_ticks = 0;  ///< Tells apart processes that had the same id.
+  uint64_t start_ticks = 0;    ///< Tells apart processes that had the same id.
+  uint64_t virtual_bytes = 0;  ///< 0 from early in its exit.
   uint64_t resident_pages = 0;
 };
 

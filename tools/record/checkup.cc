@@ -79,17 +79,20 @@ CheckResult check_malloc(const std::string& name) {
 }  // namespace
 
 CheckResult check_huge_pages(const std::string& setting, bool kernel_finds_them) {
-  const char* accuracy = kernel_finds_them ? "" : "; on them, this kernel's figures are approximate";
+  const char* accuracy =
+      kernel_finds_them ? "" : "; on them, this kernel's figures are approximate";
   if (setting.find("[always]") != std::string::npos) {
     return {kLimited, "huge pages", fmt::format("always: any large heap gets them{}", accuracy),
             "fork is faster, but khugepaged can copy shared pages that nobody wrote; `madvise` "
             "stops that"};
   }
   if (setting.find("[madvise]") != std::string::npos) {
-    return {kFine, "huge pages", fmt::format("madvise: only programs that ask get them{}", accuracy),
+    return {kFine, "huge pages",
+            fmt::format("madvise: only programs that ask get them{}", accuracy),
             "a write copies one small page, and nothing is copied without one"};
   }
-  return {kFine, "huge pages", "never", "a write copies one small page; forking a large heap is slower"};
+  return {kFine, "huge pages", "never",
+          "a write copies one small page; forking a large heap is slower"};
 }
 
 std::vector<CheckResult> check_machine() {

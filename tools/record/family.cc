@@ -42,7 +42,8 @@ std::vector<Observer*> Family::observers() const {
   for (const auto& [pid, entry] : entries_) {
     // A silent newcomer may be a vfork child, which would show its parent's memory again.
     const bool is_settled = entry.observer->was_attached() || run_.now_ms() - entry.since_ms >= 50;
-    if (is_settled && !entry.observer->is_closed()) by_age[entry.birth_order] = entry.observer.get();
+    if (is_settled && !entry.observer->is_closed())
+      by_age[entry.birth_order] = entry.observer.get();
   }
   std::vector<Observer*> list;
   list.reserve(by_age.size());
@@ -271,7 +272,8 @@ void Family::patrol() {
     }
     ++place;
   }
-  std::erase_if(unborn_, [&](const auto& fork) { return now - fork.second.since_ms > kBirthWaitMs; });
+  std::erase_if(unborn_,
+                [&](const auto& fork) { return now - fork.second.since_ms > kBirthWaitMs; });
   if (now >= discovery_due_ms_) discover();
   survey_.if_due(observers());
 }

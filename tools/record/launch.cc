@@ -87,7 +87,8 @@ void Launch::proceed() {
   if (error != ENOENT) {
     throw Error(ExitStatus::kCannotExecute, "cannot run '{}': {}", program_, std::strerror(error));
   }
-  const bool exists = program_.find('/') != std::string::npos && access(program_.c_str(), F_OK) == 0;
+  const bool exists =
+      program_.find('/') != std::string::npos && access(program_.c_str(), F_OK) == 0;
   throw Error(ExitStatus::kNotFound, "cannot run '{}': {}", program_,
               exists ? "the interpreter that it names is missing" : "command not found");
 }

@@ -69,7 +69,8 @@ std::vector<std::string> find_malloc(const std::string& choice) {
     throw Error(ExitStatus::kCannotProfile,
                 "cannot load {}; install it (on Debian, libjemalloc2) or give its path", library);
   }
-  throw Error(ExitStatus::kCannotProfile, "{} does not serve malloc: with it preloaded, {}", library,
+  throw Error(ExitStatus::kCannotProfile, "{} does not serve malloc: with it preloaded, {}",
+              library,
               trial.wait_status != 0 ? "even /bin/true fails"
                                      : "the calls still go to " + trial.capture.malloc);
 }

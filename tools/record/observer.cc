@@ -80,8 +80,9 @@ std::optional<Record> Observer::drain() {
   while (position_ != written && !request) {
     Record record{};
     std::memcpy(&record, ring_->at(position_), sizeof record);
-    if (const uint32_t left = written - position_; left > preload::Ring::kBytes ||
-        record.length() > left || record.payload_bytes > preload::kLargestPayload) {
+    if (const uint32_t left = written - position_;
+        left > preload::Ring::kBytes || record.length() > left ||
+        record.payload_bytes > preload::kLargestPayload) {
       run_.note("some records were damaged by a stray write, so sites may be incomplete");
       position_ = written;
     } else if (record.kind == Kind::kFork || record.kind == Kind::kExit ||
@@ -221,7 +222,8 @@ bool Observer::read_memory() {
   const std::optional<ProcessReader::Counters> counters = reader_.counters();
   if (is_closed_ || !counters) return false;
   Process& process = log_->process;
-  process.peak_resident_bytes = std::max(process.peak_resident_bytes, reader_.peak_resident_bytes());
+  process.peak_resident_bytes =
+      std::max(process.peak_resident_bytes, reader_.peak_resident_bytes());
   if (!reader_.can_read_pages() && counters->has_memory) {
     run_.note(fmt::format(
         "cannot read the pages of {}: it is setuid, or changed user or forbade inspection before "
@@ -251,7 +253,8 @@ uint64_t Observer::possible_growth() const {
   const std::optional<ProcessReader::Counters> now = reader_.counters();
   if (is_closed_ || !now) return 0;
   // A copy takes a fault. A fresh huge page takes only one, but shows in the resident size.
-  const uint64_t grown = now->resident_bytes - std::min(now->resident_bytes, counters_.resident_bytes);
+  const uint64_t grown =
+      now->resident_bytes - std::min(now->resident_bytes, counters_.resident_bytes);
   const bool is_newborn = !was_read() && member_ && member_->birth();
   return std::max((now->faults - counters_.faults) * kPageBytes, is_newborn ? 0 : grown);
 }

@@ -7,6 +7,7 @@
 #include <array>
 
 #include "allocator/os/memory.h"
+#include "tools/kernel/processes.h"
 
 namespace cowherd::recording {
 namespace {
@@ -98,19 +99,10 @@ bool ProcessReader::runs_same_program() const {
 }
 
 std::optional<ProcessReader::Counters> ProcessReader::counters() const {
-  const std::string text = reread(stat_);
-  const size_t name_end = text.rfind(')');
-  uint64_t minor_faults = 0;
-  uint64_t virtual_bytes = 0;
-  uint64_t resident_pages = 0;
-  if (name_end == std::string::npos ||
-      std::sscanf(&text[name_end],
-                  ") %*s %*s %*s %*s %*s %*s %*s %lu %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s "
-                  "%*s %lu %lu",
-                  &minor_faults, &virtual_bytes, &resident_pages) != 3) {
-    return std::nullopt;
-  }
-  return Counters{virtual_bytes != 0, minor_faults, resident_pages * kPageBytes};
+  const std::optional<kernel::ProcessStatus> status = kernel::parse_status(reread(stat_));
+  if (!status) return std::nullopt;
+  return Counters{status->virtual_bytes != 0, status->minor_faults,
+                  status->resident_pages * kPageBytes};
 }
 
 uint64_t ProcessReader::peak_resident_bytes() const {
@@ -165,7 +157,8 @@ std::optional<analyse::Scan> ProcessReader::scan(bool has_huge_pages) const {
     for (const Range part : parts) {
       if (!read_pages(part, scan)) return std::nullopt;
       if (!has_huge_pages || part.bytes() < 2 * kMiB) continue;
-      for (const Range huge : find_ranges(pagemap, part, kIsHuge, 1).value_or(std::vector<Range>())) {
+      for (const Range huge :
+           find_ranges(pagemap, part, kIsHuge, 1).value_or(std::vector<Range>())) {
         scan.huge.insert(huge);
       }
     }

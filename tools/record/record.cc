@@ -51,8 +51,8 @@ class Session {
                                     : FaultSampler(launch_.pid(), analyse::kFaultPeriod)) {
     run_.started = std::chrono::steady_clock::now();
     launch_.proceed();
-    family_.emplace(run_, switchboard_, faults_, launch_.pid(), with(strangers_, signals_.witness()),
-                    shell_line(options.command));
+    family_.emplace(run_, switchboard_, faults_, launch_.pid(),
+                    with(strangers_, signals_.witness()), shell_line(options.command));
   }
 
   Recording run() {
@@ -87,7 +87,8 @@ class Session {
       relay(*signal);
     }
     reap();
-    return !root_ended_ms_ || (has_children() && (strangers_.empty() || !family_->living().empty()));
+    return !root_ended_ms_ ||
+           (has_children() && (strangers_.empty() || !family_->living().empty()));
   }
 
   void relay(const SignalRelay::Received& signal) {
@@ -153,14 +154,16 @@ class Session {
   void checkpoint_if_due() {
     const uint64_t now = run_.now_ms();
     if (!options_.checkpoint || now < checkpoint_due_ms_) return;
-    if (checkpoint_.valid() && checkpoint_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
+    if (checkpoint_.valid() &&
+        checkpoint_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
       return;
     }
     checkpoint_ = std::async(std::launch::async, [this, latest = draft()]() mutable {
       options_.checkpoint(symbolizer_.finish(std::move(latest), nullptr));
     });
     const uint64_t cost = run_.now_ms() - now;
-    checkpoint_due_ms_ = now + std::max(std::min(2 * now, kLongestCheckpointIntervalMs), 100 * cost);
+    checkpoint_due_ms_ =
+        now + std::max(std::min(2 * now, kLongestCheckpointIntervalMs), 100 * cost);
   }
 
   [[nodiscard]] symbols::Draft draft() const {
@@ -179,7 +182,8 @@ class Session {
                                           100 * faults_.lost_share()));
     }
     if (run_.stacks.has_cut_stacks()) {
-      capture.notes.emplace_back("there were so many distinct stacks that later ones are cut short");
+      capture.notes.emplace_back(
+          "there were so many distinct stacks that later ones are cut short");
     }
     return draft;
   }

@@ -16,8 +16,9 @@ namespace {
 sigset_t taken_signals() {
   sigset_t set;
   sigemptyset(&set);
-  for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGTERM, SIGCONT,
-                           SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH, SIGPWR, SIGCHLD, SIGPIPE, SIGXFSZ}) {
+  for (const int number :
+       {SIGHUP, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGTERM, SIGCONT, SIGTSTP, SIGTTIN,
+        SIGTTOU, SIGWINCH, SIGPWR, SIGCHLD, SIGPIPE, SIGXFSZ}) {
     sigaddset(&set, number);
   }
   for (int number = SIGRTMIN; number <= SIGRTMAX; ++number) sigaddset(&set, number);

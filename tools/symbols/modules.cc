@@ -12,7 +12,8 @@ namespace {
 
 std::vector<Module::Segment> read_segments(const os::Descriptor& file) {
   elf_version(EV_CURRENT);
-  const std::unique_ptr<Elf, int (*)(Elf*)> elf(elf_begin(file.get(), ELF_C_READ, nullptr), elf_end);
+  const std::unique_ptr<Elf, int (*)(Elf*)> elf(elf_begin(file.get(), ELF_C_READ, nullptr),
+                                                elf_end);
   std::vector<Module::Segment> segments;
   GElf_Phdr header;
   for (int index = 0; gelf_getphdr(elf.get(), index, &header) != nullptr; ++index) {
