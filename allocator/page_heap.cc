@@ -15,6 +15,7 @@ size_t bitmap_bytes(size_t slots) { return words_for(slots) * sizeof(uint64_t); 
 
 PageHeap::PageHeap(PageMap& map, const PageHeapOptions& options)
     : map_(map),
+      on_purged_(options.on_purged),
       segments_(options.source),
       descriptors_(options.descriptor_bytes),
       bitmaps_(options.bitmap_planes) {}
@@ -156,7 +157,9 @@ void PageHeap::trim(size_t keep, size_t most) {
       return;
     }
     run.state = SpanState::kClean;
-    if (join_neighbours(run).bytes == run.segment->bytes) {
+    join_neighbours(run);
+    if (on_purged_ != nullptr) on_purged_(run.start, run.bytes);
+    if (run.bytes == run.segment->bytes) {
       segments_.remove(*run.segment);
       descriptors_.give_back(run);
     } else {

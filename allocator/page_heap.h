@@ -13,6 +13,8 @@ struct PageHeapOptions {
   PageSource source = PageSource::kMmap;
   size_t descriptor_bytes = sizeof(Span);  ///< The size of the client's kind of span.
   size_t bitmap_planes = 1;                ///< Bitmaps per span, counting `allocated`.
+  /// Told of each run that is no longer resident, so that side tables for it can go too.
+  void (*on_purged)(uintptr_t start, size_t bytes) = nullptr;
 };
 
 /// Not thread-safe: its client holds a lock. When memory cannot be had, a call returns null and
@@ -62,6 +64,7 @@ class PageHeap {
   FreeRuns& runs_like(const Span& run) { return run.state == SpanState::kDirty ? dirty_ : clean_; }
 
   PageMap& map_;
+  void (*on_purged_)(uintptr_t start, size_t bytes);
   Segments segments_;
   SpanPool descriptors_;
   SidePool bitmaps_;
