@@ -97,5 +97,56 @@ TEST_F(Command, WatchingEndsWithTheProcess) {
   EXPECT_THAT(outcome.out, ContainsRegex("PID +Process +Resident"));
 }
 
+#ifndef __SANITIZE_ADDRESS__  // These preload the shim into other programs.
+
+TEST_F(Command, CompareInterleavesRunsAndKeepsTheirOutputApart) {
+  write("app.py", R"(
+import os
+print(os.environ["SIZE"], flush=True)
+heap = bytearray(b"x") * (int(os.environ["SIZE"]) << 20)
+with open(os.environ["COWHERD_GC_STATS_FILE"], "a") as stats:
+    print('{"count": %s}' % os.environ["SIZE"], file=stats)
+if os.fork() == 0:
+    heap[::4096] = bytes(len(heap) // 4096)
+    os._exit(0)
+os.wait()
+)");
+  const Outcome outcome = shell(R"(
+      cowherd compare --vary SIZE=64,bad,8 --runs 3 --log log -f json -o out /usr/bin/python3 app.py
+      /usr/bin/python3 -c 'if True:
+        import json
+        for cell in json.load(open("out"))["cells"]:
+          print(cell["status"], cell["runs"], cell["chosen"], *(
+              [cell["collections"]["median"], cell["copied_bytes"]["median"] // (8 << 20)]
+              if cell["runs"] else []))'
+      grep -xE '[0-9a-z]+' log | xargs)");
+  EXPECT_EQ(outcome.out,
+            "ok 3 False 64 8\nfailed: exit 1 0 False\nok 3 True 8 1\n64 bad 8 8 64 8 64\n");
+  EXPECT_THAT(outcome.err, HasSubstr("[3/9] SIZE=8\n"));
+}
+
+TEST_F(Command, CompareShowsATimeoutAndFailsWhenNothingWasMeasured) {
+  const Outcome outcome = shell("cowherd compare --vary A=1 --timeout 0.2 -- sleep 100");
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.out, HasSubstr("timed out"));
+}
+
+TEST_F(Command, AnInterruptKeepsTheFinishedCells) {
+  const Outcome outcome = shell(R"(
+      cowherd compare --vary A=go,stop -f csv -- \
+        sh -c '[ $A = go ] || { touch begun; exec sleep 100; }' &
+      until [ -e begun ]; do sleep 0.05; done; kill $!; wait $!)");
+  EXPECT_EQ(outcome.status, 130);
+  EXPECT_THAT(outcome.out, ContainsRegex("\ngo,ok,1,.*\nstop,not run,0,"));
+}
+
+TEST_F(Command, CompareRefusesABadSettingBeforeItRunsAnything) {
+  expect_refusal("cowherd compare --vary gc=system,boehm -- true", 2, "not 'boehm'");
+  expect_refusal("cowherd compare --vary A=1,2 -o no/such -- true", 1, "cannot write no/such");
+  expect_refusal("cowherd compare --vary A=1,2", 2, "name a program");
+}
+
+#endif
+
 }  // namespace
 }  // namespace cowherd::testing

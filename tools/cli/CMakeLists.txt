@@ -1,5 +1,6 @@
 add_executable(cowherd
   command.cc
+  compare.cc
   diff.cc
   doctor.cc
   main.cc
@@ -9,6 +10,7 @@ add_executable(cowherd
 )
 target_link_libraries(cowherd PRIVATE
   CLI11::CLI11
+  cowherd_compare
   cowherd_record
   cowherd_render
 )

@@ -47,6 +47,7 @@ Command run_command();
 Command report_command();
 Command diff_command();
 Command ps_command();
+Command compare_command();
 Command doctor_command();
 
 }  // namespace cowherd::cli

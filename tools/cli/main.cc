@@ -16,7 +16,8 @@ using Words = std::vector<std::string>;
 
 std::vector<Command> all_commands() {
   return {
-      run_command(), report_command(), diff_command(), ps_command(), doctor_command(),
+      run_command(), report_command(),  diff_command(),
+      ps_command(),  compare_command(), doctor_command(),
   };
 }
 
