@@ -29,9 +29,9 @@ TEST(Report, AnswersCostThenProcessesThenSitesThenCauses) {
   const std::string text = text_report(ruby_server(), {});
   size_t at = 0;
   for (const char* part : {"5 processes took 680 MiB", "400 MiB of that (59%)", "SIGTERM", "exit 0",
-                           "app.rb:18 load_catalog  via rb_str_new", "holes between blocks",
-                           "hole reuse", "children's writes made 100%", "from app.rb:41 serve",
-                           "1. Save up to 280 MiB", "--vary malloc="}) {
+                           "app.rb:18 load_catalog", "via rb_str_new", "holes between blocks",
+                           "hole reuse", "100% of the copies came from writes by the children",
+                           "from app.rb:41 serve", "1. Save up to 280 MiB", "--vary malloc="}) {
     at = text.find(part, at);
     ASSERT_NE(at, std::string::npos) << part << " is missing or early in\n" << text;
   }
@@ -73,7 +73,7 @@ TEST(Report, CollectorTypesAreAddedUp) {
 
 TEST(Report, LibraryFramesAreOneStepAway) {
   EXPECT_THAT(metric_report(ruby_server(), Metric::kCopied, 1, {}),
-              HasSubstr("    rb_str_new (libruby.so.3.1)\n    common.rb:216 parse\n"
+              HasSubstr("    rb_str_new (libruby)\n    common.rb:216 parse\n"
                         "  > app.rb:18 load_catalog\n    app.rb:50 <main>\n"));
 }
 
@@ -99,7 +99,10 @@ TEST(Sites, WrappersAreFoldedAndTheUsersFrameLeads) {
   EXPECT_EQ(title_of({{"ztrymalloc_usable", "", 0, "/a/app"}, own}), "cache.cc:7 Cache::fill");
   EXPECT_EQ(title_of({{"preallocate", "", 0, "/a/app"}, main}), "preallocate (app)");
   EXPECT_EQ(title_of({{"", "", 0, "/a/app", 0x4d2}, main}), "app+0x4d2");
-  EXPECT_EQ(title_of({{"malloc", "", 0, "/lib/libc.so.6"}}), "malloc (libc.so.6)");
+  const Frame hidden{"", "", 0, "/lib/libruby.so", 0x10};
+  EXPECT_EQ(title_of({hidden, {"rb_str_times", "", 0, hidden.module}}), "rb_str_times (libruby)");
+  EXPECT_EQ(title_of({hidden, {"__libc_start_main", "", 0, "/lib/libc.so.6"}}), "libruby.so+0x10");
+  EXPECT_EQ(title_of({{"malloc", "", 0, "/lib/libc.so.6"}}), "malloc (libc)");
   EXPECT_EQ(function_name({"bool Key::operator<(Key const&) const"}), "bool Key::operator<");
 }
 

@@ -35,7 +35,7 @@ Holes holes_of(const Capture& capture) {
 }
 
 Advice change_malloc(const Capture& capture, Holes holes) {
-  if (capture.malloc == "cowherd") return {};
+  if (capture.malloc == "cowherd" || capture.malloc == "built in") return {};
   return {
       holes.of_malloc, "Use a malloc that leaves the holes in shared pages alone.",
       fmt::format("cowherd compare --vary malloc=system,{}cowherd -- {}",

@@ -101,7 +101,7 @@ std::vector<CauseShare> cause_shares(const Capture& capture) {
   std::vector<CauseShare> shares{
       {Cause::kWritten, causes[Cause::kWritten], "written", "an inherited object was changed"},
       {Cause::kHoleReuse, causes[Cause::kHoleReuse], "hole reuse",
-       "new objects filled the gaps between inherited ones"},
+       "new objects filled gaps among inherited ones"},
       {Cause::kAllocator, causes[Cause::kAllocator], "allocator",
        "malloc updated its own free lists and headers"},
       {Cause::kTouched, causes[Cause::kTouched], "touched",
@@ -118,9 +118,9 @@ std::string describe_sides(const Capture& capture) {
   const uint64_t parent = capture.parent_wrote_bytes;
   const uint64_t children = capture.children_wrote_bytes;
   if (parent + children == 0) return "";
-  return fmt::format("The children's writes made {} of the copies, and the parent's {}.",
-                     format_share(children, parent + children),
-                     format_share(parent, parent + children));
+  return fmt::format("{} of the copies came from writes by the {}.",
+                     format_share(std::max(parent, children), parent + children),
+                     parent > children ? "parent" : "children");
 }
 
 std::optional<Capacity> capacity_of(const Capture& capture) {
@@ -132,6 +132,9 @@ std::optional<Capacity> capacity_of(const Capture& capture) {
     most_shared = std::max(most_shared, worker->shared_bytes);
   }
   if (workers.empty() || all_private < workers.size()) return std::nullopt;
+  // One child that holds still while its parent writes is a snapshot, and more are not wanted.
+  if (workers.size() == 1 && capture.parent_wrote_bytes > capture.children_wrote_bytes)
+    return std::nullopt;
   Capacity capacity;
   capacity.worker_bytes = all_private / workers.size();
   // Workers may peak at different times, which would leave too little of the family's peak.

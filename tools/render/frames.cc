@@ -89,13 +89,14 @@ std::string frame_title(const Frame& frame) {
   std::string name = function_name(frame);
   if (frame.file.empty()) {
     if (frame.function.empty() || frame.module.empty()) return name;
-    return fmt::format("{} ({})", name, base_name(frame.module));
+    const std::string_view module = base_name(frame.module);
+    return fmt::format("{} ({})", name, module.substr(0, module.find(".so")));
   }
   if (frame.line == 0) return fmt::format("{} {}", base_name(frame.file), name);
   return fmt::format("{}:{} {}", base_name(frame.file), frame.line, name);
 }
 
-FrameRoles::FrameRoles(const std::vector<Frame>& frames) {
+FrameRoles::FrameRoles(const std::vector<Frame>& frames) : frames_(frames) {
   roles_.reserve(frames.size());
   for (const Frame& frame : frames) roles_.push_back(role_of(frame));
 }
@@ -135,9 +136,16 @@ size_t FrameRoles::lead(StackView stack) const {
     const Role role = roles_[frame];
     return role == Role::kOwnStripped ? Role::kOwn : std::max(role, Role::kLibrary);
   };
-  return std::max_element(stack.begin(), stack.end(),
-                          [&](uint32_t a, uint32_t b) { return rank(a) < rank(b); }) -
-         stack.begin();
+  const size_t best = std::max_element(stack.begin(), stack.end(),
+                                       [&](uint32_t a, uint32_t b) { return rank(a) < rank(b); }) -
+                      stack.begin();
+  // A stripped library's nearest exported caller says more than an offset; a far one does not.
+  constexpr size_t kNearby = 4;
+  for (size_t at = best; at < std::min(stack.size(), kNearby); ++at) {
+    if (frames_[stack[at]].module != frames_[stack[best]].module) break;
+    if (roles_[stack[at]] != Role::kStripped) return at;
+  }
+  return best;
 }
 
 }  // namespace cowherd

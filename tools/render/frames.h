@@ -14,7 +14,7 @@ using StackView = std::span<const uint32_t>;
 /// `Cache::insert`, without parameters or template arguments; `libc.so.6+0x9a3f0` when stripped.
 [[nodiscard]] std::string function_name(const Frame& frame);
 
-/// `app.rb:18 load_catalog`, or `rb_str_new (libruby.so.3.1)` when the source is unknown.
+/// `app.rb:18 load_catalog`, or `rb_str_new (libruby)` when the source is unknown.
 [[nodiscard]] std::string frame_title(const Frame& frame);
 
 /// Tells allocators, libraries and the user's own code apart, once for each frame.
@@ -26,7 +26,7 @@ class FrameRoles {
   [[nodiscard]] StackView without_wrappers(StackView stack) const;
 
   /// The position of the innermost frame that is, in order of preference: the user's script, any
-  /// script, the user's native code, anything.
+  /// script, the user's native code, a library's named function.
   [[nodiscard]] size_t lead(StackView stack) const;
 
  private:
@@ -42,6 +42,7 @@ class FrameRoles {
   };
   static Role role_of(const Frame& frame);
 
+  const std::vector<Frame>& frames_;
   std::vector<Role> roles_;
 };
 

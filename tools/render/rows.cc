@@ -38,10 +38,14 @@ class RowBuilder {
   std::vector<Row> finish() {
     for (Row& row : rows_) {
       if (row.stack.empty()) continue;
-      const size_t lead = roles_.lead(row.stack);
+      size_t lead = roles_.lead(row.stack);
+      if (lead == 0 && metric_ == Metric::kWritten) lead = first_outside_caller(row.stack);
       if (lead == 0) continue;
-      row.via = metric_ == Metric::kWritten ? "from " + frame_title(frames_[row.stack[lead]])
-                                            : "via " + function_name(frames_[row.stack[0]]);
+      if (metric_ == Metric::kWritten) {
+        row.via = "from " + frame_title(frames_[row.stack[lead]]);
+      } else if (const Frame& innermost = frames_[row.stack[0]]; !innermost.function.empty()) {
+        row.via = "via " + function_name(innermost);
+      }
     }
     std::stable_sort(rows_.begin(), rows_.end(), [&](const Row& a, const Row& b) {
       return a.figures[metric_].value > b.figures[metric_].value;
@@ -50,6 +54,17 @@ class RowBuilder {
   }
 
  private:
+  /// Who called into libc, when the user's own code is nowhere in the stack; otherwise 0.
+  [[nodiscard]] size_t first_outside_caller(StackView stack) const {
+    const std::string& module = frames_[stack[0]].module;
+    if (!base_name(module).starts_with("libc.")) return 0;
+    for (size_t at = 1; at < stack.size(); ++at) {
+      const Frame& frame = frames_[stack[at]];
+      if (frame.module != module && !frame.function.empty()) return at;
+    }
+    return 0;
+  }
+
   Row& add(std::string title, const Frame* lead, StackView stack, const Figures& figures) {
     // Files in different folders may share a name.
     const auto [entry, is_new] =

@@ -24,7 +24,7 @@ struct Row {
   uint64_t changed_bytes = 0;
 
   StackView stack;  ///< The heaviest of those that it adds up.
-  std::string via;  ///< The innermost frame of that stack, when it is not the lead.
+  std::string via;  ///< That stack's innermost function, or for a writer the code that called it.
 };
 
 /// Every row, from the largest by `metric`. The rows of Metric::kWritten are writers.

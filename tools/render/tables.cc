@@ -48,22 +48,14 @@ struct Selection {
   std::vector<const Process*> rest;
 };
 
-Selection largest_processes(const Capture& capture, size_t most) {
+/// The `most` for which `size` of a TreeEntry is largest.
+Selection largest_processes(const Capture& capture, size_t most, const auto& size) {
   const std::vector<TreeEntry> tree = process_tree(capture);
-  const auto size = [&](const TreeEntry& entry) {
-    const Process& process = capture.processes[entry.process];
-    return process.parent ? process.shared_bytes + private_bytes(process) : UINT64_MAX;
-  };
   std::vector<TreeEntry> by_size = tree;
-  std::stable_sort(by_size.begin(), by_size.end(), [&](const TreeEntry& a, const TreeEntry& b) {
-    // A parent is as large as its workers, give or take, and must not lose its row to them.
-    return std::pair(size(a) >> a.depth % 64, b.depth) >
-           std::pair(size(b) >> b.depth % 64, a.depth);
-  });
+  std::stable_sort(by_size.begin(), by_size.end(),
+                   [&](const TreeEntry& a, const TreeEntry& b) { return size(a) > size(b); });
   std::vector<bool> chosen(tree.size());
-  for (size_t i = 0; i < (tree.size() <= most ? tree.size() : most - 1); ++i) {
-    chosen[by_size[i].process] = true;
-  }
+  for (size_t i = 0; i < std::min(tree.size(), most); ++i) chosen[by_size[i].process] = true;
   Selection selection;
   std::vector<size_t> depth_below(tree.size());
   for (const TreeEntry& entry : tree) {
@@ -79,10 +71,6 @@ Selection largest_processes(const Capture& capture, size_t most) {
   return selection;
 }
 
-std::string site_title(const Row& row) {
-  return row.via.empty() ? row.title : row.title + "  " + row.via;
-}
-
 }  // namespace
 
 Table process_table(const Capture& capture, size_t most) {
@@ -95,7 +83,14 @@ Table process_table(const Capture& capture, size_t most) {
                {"Private in time", Kind::kWord, true}}};
   uint64_t scale = 0;
   for (const Process& process : capture.processes) scale = std::max(scale, private_bytes(process));
-  const Selection selection = largest_processes(capture, most);
+  const auto size = [&](const TreeEntry& entry) {
+    const Process& process = capture.processes[entry.process];
+    // Each generation counts half, so that a master does not lose its row to its workers.
+    const uint64_t bytes = process.shared_bytes + private_bytes(process);
+    return process.parent ? bytes >> std::min<size_t>(entry.depth, 4) : UINT64_MAX;
+  };
+  const Selection selection =
+      largest_processes(capture, capture.processes.size() <= most ? most : most - 1, size);
   for (const TreeEntry& entry : selection.shown) {
     const Process& process = capture.processes[entry.process];
     table.rows.push_back(
@@ -130,7 +125,10 @@ Table heap_table(const Capture& capture, size_t most) {
                {"Inherited", Kind::kFigure, true},
                {"Allocated"},
                {"Allocations", Kind::kFigure, true}}};
-  for (const TreeEntry& entry : largest_processes(capture, most).shown) {
+  const auto size = [&](const TreeEntry& entry) {
+    return capture.processes[entry.process].heap.peak_bytes.value;
+  };
+  for (const TreeEntry& entry : largest_processes(capture, most, size).shown) {
     const Process& process = capture.processes[entry.process];
     const HeapUse& heap = process.heap;
     const Estimate& inherited = process.inherited_bytes;
@@ -154,7 +152,8 @@ Table site_table(const std::vector<Row>& rows, Metric metric, size_t most) {
                {"Share", Kind::kFigure, true},
                {"Changed", Kind::kFigure, true},
                {"Bystanders", Kind::kFigure, true},
-               {std::string(heading), Kind::kName}}};
+               {std::string(heading), Kind::kName},
+               {"", Kind::kName, true}}};
   const uint64_t whole = total(rows, metric).value;
   Estimate rest;
   uint64_t rest_count = 0;
@@ -171,7 +170,7 @@ Table site_table(const std::vector<Row>& rows, Metric metric, size_t most) {
         {format_figure(metric, figure.value), format_error(figure),
          format_share(figure.value, whole), compared ? format_bytes(row.changed_bytes) : "",
          compared ? format_share(row.compared_bytes - row.written_bytes, row.compared_bytes) : "",
-         site_title(row)});
+         row.title, row.via});
   }
   if (rest_count != 0) {
     table.rows.push_back({format_figure(metric, rest.value), format_error(rest),

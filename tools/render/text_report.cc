@@ -11,7 +11,9 @@ namespace {
 
 constexpr size_t kRowsOnScreen = 6;
 constexpr size_t kFewRows = 3;
-constexpr size_t kDeepestStack = 24;
+constexpr size_t kDeepestStack = 12;
+/// A shell copies less than this merely by starting its commands.
+constexpr uint64_t kNotableBytes = 1 << 20;
 
 void add_table(Page& page, const Table& table) {
   page.gap();
@@ -58,8 +60,8 @@ void add_stack(Page& page, const Capture& capture, const Row& row, Metric metric
             Style::kBold);
   for (size_t depth = 0; depth < row.stack.size(); ++depth) {
     const Frame& frame = capture.frames[row.stack[depth]];
-    if (depth < kDeepestStack || frame.language != Language::kNative) {
-      const bool leads = frame_title(frame) == frame_title(*row.lead);
+    const bool leads = frame_title(frame) == frame_title(*row.lead);
+    if (depth < kDeepestStack || frame.language != Language::kNative || leads) {
       page.line((leads ? "  > " : "    ") + frame_title(frame),
                 leads ? Style::kPlain : Style::kDim);
     } else if (depth == kDeepestStack) {
@@ -76,7 +78,8 @@ std::string text_report(const Capture& capture, Terminal terminal,
   add_table(page, process_table(capture, kRowsOnScreen + 1));
   add_sentence(page, describe_capacity(capture));
   const bool loses = loses_sharing(capture);
-  if (capture.copied_bytes != 0) {
+  const bool has_copies = capture.copied_bytes >= kNotableBytes;
+  if (has_copies) {
     add_table(page, site_table(rows_by(capture, Metric::kCopied), Metric::kCopied,
                                loses ? kRowsOnScreen : kFewRows));
   }
@@ -88,7 +91,7 @@ std::string text_report(const Capture& capture, Terminal terminal,
   } else {
     add_table(page, site_table(rows_by(capture, Metric::kPeak), Metric::kPeak, kRowsOnScreen));
     add_table(page, heap_table(capture, kFewRows));
-    if (capture.copied_bytes == 0) add_table(page, size_table(capture, kRowsOnScreen));
+    if (!has_copies) add_table(page, size_table(capture, kRowsOnScreen));
   }
   return finish_page(page, capture);
 }
