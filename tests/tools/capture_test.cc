@@ -11,7 +11,7 @@
 #include "tools/kernel/census.h"
 #include "tools/render/diff.h"
 #include "tools/render/html_page.h"
-#include "tools/render/profile.h"
+#include "tools/render/rows.h"
 #include "tools/render/text_report.h"
 #include "tools/support/error.h"
 
@@ -43,6 +43,16 @@ TEST(CaptureFile, KeepsEveryFigure) {
   EXPECT_EQ(capture.sites[0].process, 0);
   EXPECT_EQ(capture.sites[0].written_bytes, std::nullopt);
   EXPECT_EQ(capture.processes[1].events[0].kind, EventKind::kMajorCollection);
+}
+
+// Recorded from a Ruby program whose two workers write to every string. It must never be edited.
+TEST(CaptureFile, OneOfFormat1StillOpens) {
+  const Capture capture = read_capture(COWHERD_SOURCE_DIR "/tests/tools/format1.json");
+  EXPECT_EQ(capture.copied_bytes, 19763200);
+  EXPECT_EQ(total(rows_by(capture, Metric::kCopied), Metric::kCopied).value, capture.copied_bytes);
+  const std::string text = text_report(capture, {});
+  EXPECT_THAT(text, HasSubstr("3 processes took 39.7 MiB"));
+  EXPECT_THAT(text, HasSubstr("rb_str_times"));
 }
 
 TEST(CaptureFile, OpensAfterAnEditorSavedIt) {

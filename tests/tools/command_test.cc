@@ -90,6 +90,21 @@ TEST_F(Command, IsQuietOnAClosedPipe) {
   }
 }
 
+TEST_F(Command, PsNamesAProcessThatItMayNotRead) {
+  // Root may read everything, so it gives that up; a process that is not dumpable is then closed.
+  write("closed.py", R"(
+import ctypes, os, subprocess, sys
+if os.geteuid() == 0:
+    os.setuid(65534)
+ctypes.CDLL(None).prctl(4, 0)  # PR_SET_DUMPABLE
+child = subprocess.Popen("cat", stdin=subprocess.PIPE)
+subprocess.run(["./cowherd", "ps", str(os.getpid())])
+child.communicate()
+)");
+  EXPECT_THAT(shell("cp $BIN/cowherd .; chmod a+rx . cowherd; /usr/bin/python3 closed.py").out,
+              ContainsRegex("^1 process takes.* cat .*Not counted: .*permission denied"));
+}
+
 TEST_F(Command, WatchingEndsWithTheProcess) {
   const Outcome outcome = shell(
       "(until [ -e seen ]; do sleep 0.05; done) & cowherd ps $! --interval 0.05 -o seen; cat seen");
