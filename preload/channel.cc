@@ -117,13 +117,6 @@ void* map_anonymous(size_t bytes) {
   return reinterpret_cast<void*>(start);
 }
 
-void announce_own(void* start, size_t bytes) {
-  send({.kind = Kind::kMap,
-        .detail = static_cast<uint8_t>(MappingOwner::kProfiler),
-        .address = reinterpret_cast<uintptr_t>(start),
-        .size = bytes});
-}
-
 std::optional<Settings> join(uint64_t fork_token) {
   const os::KeepErrno keep;
   const std::optional<Welcome> welcome = greet(profiler, fork_token);
@@ -185,6 +178,13 @@ bool send_and_wait(Record record) {
   if (wait_until_read(*state->ring, end, stalled_at)) return true;
   if (Writer writer; writer) writer.note_stall();
   return false;
+}
+
+void announce_own(void* start, size_t bytes) {
+  send({.kind = Kind::kMap,
+        .detail = static_cast<uint8_t>(MappingOwner::kProfiler),
+        .address = reinterpret_cast<uintptr_t>(start),
+        .size = bytes});
 }
 
 void* map_own(size_t bytes) {

@@ -30,7 +30,7 @@ size_t usable_size(void* block) {
 /// The release is recorded first: afterwards another thread may be given the same address.
 recorder::Block record_release(void* block) {
   const recorder::Block old{address_of(block), usable_size(block)};
-  recorder::before_giving_back(old.size);
+  if (old.size >= kMiB) recorder::before_giving_back(old.size);
   recorder::record_release(Level::kMalloc, old);
   return old;
 }

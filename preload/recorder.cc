@@ -27,6 +27,8 @@ constinit Settings settings;
 /// Until a fork there is no saved page to compare with, and no page to count as inherited.
 constinit bool has_forked = false;
 constinit SourceWalker source_walker = nullptr;
+/// How far mapped memory has fallen. Racing threads only make it less exact.
+constinit std::atomic<size_t> bytes_below_peak = 0;
 constinit std::atomic<int64_t> last_peak_check = 0;
 
 uint64_t next_random() {
@@ -187,7 +189,9 @@ void record_move(Level level, Block from, uintptr_t destination) {
 }
 
 void before_giving_back(size_t bytes) {
-  if (bytes < 8 * kMiB || clock_nanoseconds() - last_peak_check < 50'000'000) return;
+  if ((bytes_below_peak += bytes) < kMiB) return;
+  bytes_below_peak = 0;
+  if (clock_nanoseconds() - last_peak_check < 20'000'000) return;
   if (channel::is_own()) channel::send_and_wait({.kind = Kind::kMeasure, .flags = kIfCheap});
   last_peak_check = clock_nanoseconds();
 }
@@ -203,6 +207,8 @@ void record_if_discarded(Block block) {
 }
 
 void record_mapping(Block range, MappingOwner owner, uintptr_t caller) {
+  const size_t below = bytes_below_peak;
+  if (below != 0) bytes_below_peak = below - std::min(below, range.size);
   const Record record{.kind = Kind::kMap,
                       .detail = static_cast<uint8_t>(owner),
                       .address = range.address,

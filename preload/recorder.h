@@ -72,7 +72,8 @@ void record_release(Level level, Block block);
 /// For every block that moves, tracked or not, once its bytes are at `destination`.
 void record_move(Level level, Block from, uintptr_t destination);
 
-/// Comes before memory is freed or unmapped. If it is much, the process may be at its peak.
+/// Comes before memory is freed or unmapped. Once that adds up, the process may be leaving
+/// its peak, as an interpreter does when it takes its heap apart before it exits.
 void before_giving_back(size_t bytes);
 
 /// Comes after free() of a large block, whose pages malloc may have given back behind the hooks.

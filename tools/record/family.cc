@@ -177,9 +177,6 @@ void Family::handle(Entry& entry, const preload::Record& request) {
   if (request.kind == Kind::kFork) {
     check_lives();
     const std::vector<Observer*> family = observers();
-    if (observer.member() != nullptr && !observer.member()->has_relatives()) {
-      survey_.if_cheap(family);
-    }
     analyse::Member child({run_.settings.sample_bytes}, run_.sizes);
     if (survey_.one(family, observer) && observer.member() != nullptr) {
       child = observer.member()->fork(++forks_);

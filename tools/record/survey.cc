@@ -9,7 +9,6 @@ namespace {
 constexpr double kTimePerSurveyTime = 50;
 constexpr double kShortestIntervalMs = 100;
 constexpr uint64_t kIdleIntervalMs = 10'000;
-constexpr double kAllowancePerMs = 0.05;
 
 double processor_ms() {
   return static_cast<double>(preload::clock_nanoseconds(CLOCK_THREAD_CPUTIME_ID)) / 1e6;
@@ -38,12 +37,6 @@ std::vector<const analyse::Member*> survivors(Observers family) {
 
 }  // namespace
 
-double Survey::allowance_ms() {
-  const uint64_t now = run_.now_ms();
-  allowance_ms_ += static_cast<double>(now - std::exchange(refilled_ms_, now)) * kAllowancePerMs;
-  return allowance_ms_ = std::min(allowance_ms_, kLargestAllowanceMs);
-}
-
 bool Survey::may_be_at_peak(Observers family) const {
   const uint64_t growth = growth_bytes_ + possible_growth(family);
   const auto shares = [](Observer* one) { return one->member() && one->member()->has_relatives(); };
@@ -59,12 +52,19 @@ void Survey::if_due(Observers family) {
   }
 }
 
-void Survey::before_loss(Observers family, Observer* leaving) {
+bool Survey::everyone_if_at_peak(Observers family, Allowance& allowance) {
+  const uint64_t now = run_.now_ms();
+  const auto passed = static_cast<double>(now - std::exchange(allowance.refilled_ms, now));
+  allowance.left_ms = std::min(allowance.left_ms + passed * allowance.share_of_time, allowance.most_ms);
+  if (allowance.left_ms <= 0 || !may_be_at_peak(family)) return false;
   const double started = processor_ms();
-  if (allowance_ms() > 0 && may_be_at_peak(family)) {
-    everyone(family);
-    allowance_ms_ -= processor_ms() - started;
-  } else if (leaving != nullptr) {
+  everyone(family);
+  allowance.left_ms -= processor_ms() - started;
+  return true;
+}
+
+void Survey::before_loss(Observers family, Observer* leaving) {
+  if (!everyone_if_at_peak(family, for_endings_) && leaving != nullptr) {
     const uint64_t known = leaving->log()->private_bytes();
     if (!leaving->was_read() || known + leaving->possible_growth() > with_margin(known)) {
       one(family, *leaving);
@@ -74,8 +74,7 @@ void Survey::before_loss(Observers family, Observer* leaving) {
 }
 
 void Survey::if_cheap(Observers family) {
-  const bool grew_much = possible_growth(family) > pss_bytes_ / 8;
-  if (grew_much && allowance_ms() > kLargestAllowanceMs * 0.9) before_loss(family, nullptr);
+  if (possible_growth(family) > pss_bytes_ / 100) everyone_if_at_peak(family, for_shrinking_);
 }
 
 bool Survey::one(Observers family, Observer& observer) {

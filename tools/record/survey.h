@@ -30,11 +30,16 @@ class Survey {
   void describe(analyse::StackTable::Exporter& stacks, Capture& capture) const;
 
  private:
-  /// Surveys out of turn spend processor time from an allowance that refills slowly.
-  static constexpr double kLargestAllowanceMs = 1500;
+  /// Processor time for surveys out of turn. It refills slowly, and may be overdrawn once.
+  struct Allowance {
+    double most_ms;
+    double share_of_time;
+    double left_ms = most_ms;
+    uint64_t refilled_ms = 0;
+  };
 
   [[nodiscard]] bool may_be_at_peak(Observers family) const;
-  double allowance_ms();
+  bool everyone_if_at_peak(Observers family, Allowance& allowance);
 
   Run& run_;
   std::function<void()> catch_up_;
@@ -51,8 +56,8 @@ class Survey {
 
   uint64_t surveyed_ms_ = 0;
   uint64_t due_ms_ = 0;
-  double allowance_ms_ = kLargestAllowanceMs;
-  uint64_t refilled_ms_ = 0;
+  Allowance for_endings_{.most_ms = 1500, .share_of_time = 0.05};
+  Allowance for_shrinking_{.most_ms = 20, .share_of_time = 0.01};
 };
 
 }  // namespace cowherd::recording
