@@ -1,5 +1,6 @@
 #include "preload/channel.h"
 
+#include <dlfcn.h>
 #include <sys/mman.h>
 #include <sys/single_threaded.h>
 
@@ -117,6 +118,13 @@ void* map_anonymous(size_t bytes) {
   return reinterpret_cast<void*>(start);
 }
 
+void announce_own(void* start, size_t bytes) {
+  send({.kind = Kind::kMap,
+        .detail = static_cast<uint8_t>(MappingOwner::kProfiler),
+        .address = reinterpret_cast<uintptr_t>(start),
+        .size = bytes});
+}
+
 std::optional<Settings> join(uint64_t fork_token) {
   const os::KeepErrno keep;
   const std::optional<Welcome> welcome = greet(profiler, fork_token);
@@ -140,6 +148,7 @@ std::optional<Settings> open() {
   state = static_cast<State*>(memory);
   const std::optional<Settings> settings = join(0);
   announce_own(state, sizeof(State));
+  announce_own_library(&state);
   return settings;
 }
 
@@ -180,11 +189,11 @@ bool send_and_wait(Record record) {
   return false;
 }
 
-void announce_own(void* start, size_t bytes) {
-  send({.kind = Kind::kMap,
-        .detail = static_cast<uint8_t>(MappingOwner::kProfiler),
-        .address = reinterpret_cast<uintptr_t>(start),
-        .size = bytes});
+void announce_own_library(void* address) {
+  if (dl_find_object own; _dl_find_object(address, &own) == 0) {
+    announce_own(own.dlfo_map_start,
+                 static_cast<char*>(own.dlfo_map_end) - static_cast<char*>(own.dlfo_map_start));
+  }
 }
 
 void* map_own(size_t bytes) {

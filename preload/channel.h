@@ -35,8 +35,8 @@ void send_with_stack(Record record, EncodedStack stack);
 /// Returns once `cowherd` has acted on this record and all before it; false if it gave up.
 bool send_and_wait(Record record);
 
-/// Keeps memory out of the program's figures.
-void announce_own(void* start, size_t bytes);
+/// Keeps the data of the library that holds an address out of the program's figures.
+void announce_own_library(void* address);
 /// Zeroed memory that is not charged to the program, or null.
 [[nodiscard]] void* map_own(size_t bytes);
 void unmap_own(void* start, size_t bytes);

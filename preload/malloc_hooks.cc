@@ -40,7 +40,7 @@ recorder::Block record_release(void* block) {
   const recorder::Block old = tracked ? record_release(block) : recorder::Block{};
   void* resized = next_realloc(block, size);
   if (resized == nullptr && size != 0) {
-    if (tracked) observed(block, old.size, kInPlace);
+    if (tracked) recorder::record_restored(Level::kMalloc, old.address);
     return nullptr;
   }
   if (tracked && resized != block) recorder::record_if_discarded(old);

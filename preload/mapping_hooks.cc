@@ -31,7 +31,7 @@ void record_gone(Kind kind, uintptr_t start, size_t bytes) {
 }
 
 void record_new(uintptr_t start, size_t bytes, uintptr_t caller) {
-  if (!channel::is_open()) return;
+  if (!start_recording() || !channel::is_open()) return;
   const bool by_malloc = object_at(caller) == malloc_library();
   recorder::record_mapping({start, bytes},
                            by_malloc ? MappingOwner::kMalloc : MappingOwner::kProgram, caller);

@@ -1,5 +1,7 @@
 #include "preload/next.h"
 
+#include <elf.h>
+
 #include <cstring>
 #include <span>
 
@@ -16,6 +18,16 @@ void find_next(Linkage linkage) {
       __atomic_store_n(&symbol.address, dlsym(RTLD_NEXT, symbol.name), __ATOMIC_RELAXED);
     }
   }
+}
+
+bool reaches_shim(const char* name) {
+  void* address = dlsym(RTLD_DEFAULT, name);
+  if (object_of(address) == object_of(&reaches_shim)) return true;
+  // A program at a fixed address that takes a function's address offers its own stub for it.
+  Dl_info unused;
+  void* symbol = nullptr;
+  return dladdr1(address, &unused, &symbol, RTLD_DL_SYMENT) != 0 && symbol != nullptr &&
+         static_cast<Elf64_Sym*>(symbol)->st_shndx == SHN_UNDEF;
 }
 
 }  // namespace cowherd::preload

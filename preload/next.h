@@ -62,8 +62,6 @@ link_map* object_of(Function* function) {
 }
 
 /// Whether the program's calls of `name` reach the shim, or a definition of its own.
-inline bool reaches_shim(const char* name) {
-  return object_of(dlsym(RTLD_DEFAULT, name)) == object_of(&reaches_shim);
-}
+bool reaches_shim(const char* name);
 
 }  // namespace cowherd::preload

@@ -61,12 +61,14 @@ void before_exit(int status, void* /*unused*/ = nullptr) {
   announce({.kind = Kind::kExit, .size = static_cast<uint64_t>(W_EXITCODE(status & 0xff, 0))});
 }
 
-void before_exec() { announce({.kind = Kind::kMeasure}); }
+void before_exec() { announce({.kind = Kind::kExec}); }
 
-void before_signal(int number) {
+void before_signal(pid_t target, int number) {
   if (number == SIGKILL || number == SIGTERM || number == SIGINT || number == SIGQUIT ||
       number == SIGABRT) {
-    announce({.kind = Kind::kMeasure, .flags = kWholeFamily});
+    announce({.kind = Kind::kSignal,
+              .address = static_cast<uint64_t>(target),
+              .size = static_cast<uint64_t>(number)});
   }
 }
 
@@ -126,18 +128,18 @@ COWHERD_HOOK void _exit(int status) {
 COWHERD_HOOK void _Exit(int status) noexcept { _exit(status); }
 
 COWHERD_HOOK void abort() noexcept {
-  before_signal(SIGABRT);
+  before_signal(getpid(), SIGABRT);
   next_abort();
   __builtin_unreachable();
 }
 
 COWHERD_HOOK int raise(int number) noexcept {
-  before_signal(number);
+  before_signal(getpid(), number);
   return next_raise(number);
 }
 
 COWHERD_HOOK int kill(pid_t target, int number) noexcept {
-  before_signal(number);
+  before_signal(target, number);
   return next_kill(target, number);
 }
 

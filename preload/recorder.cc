@@ -146,7 +146,7 @@ void record_allocation(Level level, Block block, uintptr_t caller, uint8_t flags
   }
   const auto size = static_cast<int64_t>(block.size);
   if (thread.random == 0) [[unlikely]] {
-    if (!start_early(caller)) return;
+    if (!start_recording()) return;
     seed_thread();
     thread.bytes_until_sample -= size;
   }
@@ -161,6 +161,7 @@ void record_allocation(Level level, Block block, uintptr_t caller, uint8_t flags
 
   Record record = record_of(Kind::kAllocate, level, block);
   record.flags = flags | (sampled ? kSampled : 0);
+  start_if_safe(caller);
   if (!sampled) thread.bytes_until_boost -= size;
   if (sampled || is_due(thread.bytes_until_boost, settings.sample_bytes / kSelectedPageBoost)) {
     send_with_stack(record, caller, type);
@@ -173,6 +174,11 @@ void record_release(Level level, Block block) {
   set_of(level).erase(block.address);
   send_contents(level, block, block.address);
   channel::send(record_of(Kind::kRelease, level, block));
+}
+
+void record_restored(Level level, uintptr_t address) {
+  set_of(level).insert(address);
+  channel::send(record_of(Kind::kRestore, level, {address, 0}));
 }
 
 void record_move(Level level, Block from, uintptr_t destination) {
@@ -192,7 +198,7 @@ void before_giving_back(size_t bytes) {
   if ((bytes_below_peak += bytes) < kMiB) return;
   bytes_below_peak = 0;
   if (clock_nanoseconds() - last_peak_check < 20'000'000) return;
-  if (channel::is_own()) channel::send_and_wait({.kind = Kind::kMeasure, .flags = kIfCheap});
+  if (channel::is_own()) channel::send_and_wait({.kind = Kind::kShrink});
   last_peak_check = clock_nanoseconds();
 }
 

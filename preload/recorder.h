@@ -69,6 +69,9 @@ void record_allocation(Level level, Block block, uintptr_t caller, uint8_t flags
 /// many bytes can be read; 0 means that its contents are gone already.
 void record_release(Level level, Block block);
 
+/// Takes back the release of a block that could not be resized.
+void record_restored(Level level, uintptr_t address);
+
 /// For every block that moves, tracked or not, once its bytes are at `destination`.
 void record_move(Level level, Block from, uintptr_t destination);
 

@@ -77,6 +77,7 @@ enum class Kind : uint8_t {
   kStack,     ///< Defines the slot `stack`. Payload: `size` return addresses, then source frames.
   kAllocate,  ///< detail: a Level; flags: kSampled, kInPlace.
   kRelease,   ///< detail: a Level.
+  kRestore,   ///< detail: a Level. The block just released lives on after all.
   kMove,      ///< detail: a Level; size: the new address.
   kContents,  ///< Payload: bytes at `address` of the block at `size`, which is about to go.
   kMap,       ///< detail: a MappingOwner.
@@ -84,7 +85,10 @@ enum class Kind : uint8_t {
   kDiscard,  ///< The pages are gone; the mapping may remain.
   kFork,     ///< address: a token that the child will greet with. The process waits.
   kExit,     ///< size: the wait status that it expects to end with. The process waits.
-  kMeasure,  ///< Memory is about to go; flags: kWholeFamily, kIfCheap. The process waits.
+  kExec,     ///< The process waits.
+  kSignal,   ///< `size` is about to be sent to `address`, a pid as kill() takes it. The process
+             ///< waits.
+  kShrink,   ///< Some of its memory is about to go. The process waits.
   kReaped,   ///< address: a child's pid; size: its wait status.
   kUnload,   ///< Libraries are about to go, or have gone. The process waits.
   kEvent,    ///< detail: a TimelineEvent.
@@ -97,8 +101,6 @@ enum Flags : uint8_t {
   kInPlace = 2,  ///< The block just released at this address, resized.
   kOwnMalloc = 1,
   kNoUnwinder = 2,
-  kWholeFamily = 1,  ///< It may be any process that ends, and not only the sender.
-  kIfCheap = 2,      ///< The process goes on, with less memory.
 };
 
 enum class TimelineEvent : uint8_t { kMinorCollection, kMajorCollection, kCompaction };
@@ -129,6 +131,8 @@ struct Record {
   uint64_t address = 0;
   uint64_t size = 0;
 
+  /// Whether it asks for pages to be measured.
+  [[nodiscard]] bool is_request() const { return kind >= Kind::kFork && kind <= Kind::kShrink; }
   /// Its length in the ring, which keeps records aligned.
   [[nodiscard]] size_t length() const { return sizeof(Record) + (payload_bytes + 7U) / 8 * 8; }
 };

@@ -14,32 +14,31 @@
 namespace cowherd::preload {
 namespace {
 
-enum class Phase { kNew, kStarting, kStarted };
+enum class Phase { kNew, kJoining, kJoined, kStarting, kStarted };
 
 constinit std::atomic<Phase> phase = Phase::kNew;
 constinit const link_map* malloc_owner = nullptr;
+constinit std::optional<Settings> run_settings;
 
-void join_run() {
-  const std::optional<Settings> settings = channel::open();
-  if (!settings) return;
+bool advance(Phase from, Phase to) {
+  return phase == from && phase.compare_exchange_strong(from, to);
+}
+
+void join_run(const Settings& settings) {
   uint8_t flags = reaches_shim("malloc") ? 0 : kOwnMalloc;
-  if (settings->track_blocks && !unwinder::load()) flags |= kNoUnwinder;
-  recorder::start(*settings);
+  if (settings.track_blocks && !unwinder::load()) flags |= kNoUnwinder;
   channel::send(
       {.kind = Kind::kStarted, .flags = flags, .address = address_of(next_malloc.address)});
 }
 
 [[gnu::constructor]] void start() {
-  if (Phase expected = Phase::kNew; !phase.compare_exchange_strong(expected, Phase::kStarting)) {
-    return;
-  }
+  start_recording();
+  if (!advance(Phase::kJoined, Phase::kStarting)) return;
   const recorder::Pause pause;
   const os::KeepErrno keep;
-  find_next(Linkage::kC);
-  malloc_owner = object_of(next_malloc.address);
   prepare_new_hooks();
   prepare_process_hooks();
-  join_run();
+  if (run_settings) join_run(*run_settings);
   // The program must not find an error of ours there. The second call frees the message.
   dlerror();
   dlerror();
@@ -48,17 +47,26 @@ void join_run() {
 
 }  // namespace
 
-bool start_early(uintptr_t caller) {
-  if (phase == Phase::kNew && environ != nullptr) {
-    // libc, the loader and an allocator may be holding locks that starting needs.
-    const recorder::Pause pause;
-    const link_map* from = object_at(caller);
-    if (from != nullptr && from != object_of(&getauxval) && from != object_at(getauxval(AT_BASE)) &&
-        from != object_of(next_malloc.address) && reaches_shim("malloc")) {
-      start();
-    }
+bool start_recording() {
+  if (environ != nullptr && advance(Phase::kNew, Phase::kJoining)) {
+    find_next(Linkage::kC);
+    malloc_owner = object_of(next_malloc.address);
+    run_settings = channel::open();
+    if (run_settings) recorder::start(*run_settings);
+    phase = Phase::kJoined;
   }
-  return phase == Phase::kStarted;
+  return phase >= Phase::kJoined;
+}
+
+void start_if_safe(uintptr_t caller) {
+  if (phase != Phase::kJoined) return;
+  // libc, the loader and an allocator may be holding locks that starting needs.
+  const recorder::Pause pause;
+  const link_map* from = object_at(caller);
+  if (from != nullptr && from != object_of(&getauxval) && from != object_at(getauxval(AT_BASE)) &&
+      from != malloc_owner && reaches_shim("malloc")) {
+    start();
+  }
 }
 
 const link_map* malloc_library() { return malloc_owner; }

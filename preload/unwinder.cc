@@ -142,10 +142,7 @@ bool load() {
   void* library = in_use ? dlmopen(LM_ID_NEWLM, kName, kMode) : dlopen(kName, kMode);
   link_map* map = nullptr;
   if (library == nullptr || dlinfo(library, RTLD_DI_LINKMAP, &map) != 0) return false;
-  if (dl_find_object own; _dl_find_object(map->l_ld, &own) == 0) {
-    channel::announce_own(own.dlfo_map_start,
-                          address_of(own.dlfo_map_end) - address_of(own.dlfo_map_start));
-  }
+  channel::announce_own_library(map->l_ld);
   const auto rebind = [&](const char* name, auto* replacement) {
     return rebind_import(*map, name, reinterpret_cast<void*>(replacement));
   };

@@ -179,8 +179,9 @@ TEST_F(Shim, AProgramsOwnFaultHandlerSeesOnlyItsOwnFaults) {
 }
 
 TEST_F(Shim, AnotherPreloadStillSeesItsCalls) {
-  const Profiled run = profile({fixture("heap"), "counts"}, {"--sample", "all"},
-                               unprivileged() + Words{"env", "LD_PRELOAD=" + fixture("libother_preload.so")});
+  const Profiled run =
+      profile({fixture("heap"), "counts"}, {"--sample", "all"},
+              unprivileged() + Words{"env", "LD_PRELOAD=" + fixture("libother_preload.so")});
   EXPECT_THAT(run.out, HasSubstr("the other preload saw the calls"));
   EXPECT_EQ(run.site("leak_blocks").heap.allocations.value, 1000);
 }
@@ -190,8 +191,8 @@ TEST_F(Shim, AProgramsOwnOperatorNewIsStillReached) {
 }
 
 TEST_F(Shim, AMallocWithoutUsableSizeIsNotAskedForIt) {
-  const Profiled run = profile({fixture("sharing"), "written-then-freed"},
-                               {"--malloc", fixture("libbump.so")});
+  const Profiled run =
+      profile({fixture("sharing"), "written-then-freed"}, {"--malloc", fixture("libbump.so")});
   EXPECT_EQ(run.status, 0);
   EXPECT_GT(run.site("make_sessions").copied_bytes.value, 80 * kMiB);
 }

@@ -99,7 +99,8 @@ TEST(ProcessLog, AWeekOfMeasurementsStaysShortAndEven) {
 TEST(Sites, AnArenaAndItsObjectsNeverCountTwice) {
   StackTable stacks;
   const auto stack_of = [&](const char* function) {
-    return stacks.intern(std::array{stacks.intern(preload::SourceLanguage::kRuby, function, "", 1)});
+    return stacks.intern(
+        std::array{stacks.intern(preload::SourceLanguage::kRuby, function, "", 1)});
   };
   const Range arena{kPageBytes << 20, (kPageBytes << 20) + 100 * kPageBytes};
   Scan own{.mappings = {{.start = arena.start, .end = arena.end, .name = "[heap]"}}};
@@ -121,7 +122,8 @@ TEST(Sites, AnArenaAndItsObjectsNeverCountTwice) {
   describe_peak(explain(find_duplicates(family), family, {}), {}, exporter, draft.capture);
   std::map<std::string, uint64_t> pages;
   for (const Site& site : draft.capture.sites) {
-    pages[draft.capture.frames.at(site.stack.at(0)).function] = site.copied_bytes.value / kPageBytes;
+    pages[draft.capture.frames.at(site.stack.at(0)).function] =
+        site.copied_bytes.value / kPageBytes;
   }
   EXPECT_EQ(pages, (std::map<std::string, uint64_t>{{"arena", 70}, {"object", 30}}));
 }

@@ -59,8 +59,8 @@ TEST_F(Run, WorksFromAFolderWithASpaceInItsName) {
 }
 
 TEST_F(Run, DoesNotWaitForChildrenThatItsShellLeftIt) {
-  const Outcome outcome = run_program(
-      {"bash", "-c", R"(exec "$0" run -- echo hello > >(cat >/dev/null))", cowherd()});
+  const Outcome outcome =
+      run_program({"bash", "-c", R"(exec "$0" run -- echo hello > >(cat >/dev/null))", cowherd()});
   EXPECT_EQ(outcome.status, 0);
   EXPECT_FALSE(outcome.timed_out);
 }
@@ -69,7 +69,8 @@ TEST_F(Run, ACaptureIsPrivateAndHoldsNeitherHeapNorEnvironment) {
   const std::string program = script("secret.rb", R"(
     rows = Array.new(100_000) { 'heap' + 'secret' * 10 }
     Process.wait(fork { rows.each(&:upcase!).clear; GC.start }))");
-  const Profiled run = profile({"ruby", program}, {}, Words{"env", "TOKEN=envsecret"} + unprivileged());
+  const Profiled run =
+      profile({"ruby", program}, {}, Words{"env", "TOKEN=envsecret"} + unprivileged());
   EXPECT_GT(run.capture.copied_bytes, 4 * kMiB);
   const std::string text = read_file(path("capture.json"), kLargestCapture);
   for (const char* secret : {"heapsecret", "HEAPSECRET", "envsecret"}) {
@@ -87,7 +88,8 @@ TEST_F(Run, AProcessOutsideTheFamilyIsNotLetIn) {
     "$0" run -o capture.json -- sh -c 'echo $COWHERD_PROFILER >address; read x <done' &
     COWHERD_PROFILER=$(cat address) LD_PRELOAD=$1/lib/cowherd/libcowherd-preload.so \
       grep -c memfd:cowherd /proc/self/maps
-    echo >done; wait)sh", cowherd(), path("")});
+    echo >done; wait)sh",
+                                       cowherd(), path("")});
   EXPECT_EQ(outcome.out, "0\n");
   EXPECT_EQ(read_capture(path("capture.json")).processes.size(), 1);
   EXPECT_EQ(profile({"grep", "-c", "memfd:cowherd", "/proc/self/maps"}).out, "2\n");
@@ -172,7 +174,8 @@ TEST_F(Run, ControlCEndsTheWaitForADaemonAndLeavesItRunning) {
 }
 
 TEST_F(Run, DoctorSaysWhatWorksAndWhatTurnsWritersOn) {
-  const Outcome outcome = run_program(unprivileged() + Words{fixture("refuse_perf"), cowherd(), "doctor"});
+  const Outcome outcome =
+      run_program(unprivileged() + Words{fixture("refuse_perf"), cowherd(), "doctor"});
   EXPECT_EQ(outcome.status, 0);
   EXPECT_THAT(outcome.out, HasSubstr("ok    profiling"));
   EXPECT_THAT(outcome.out, HasSubstr("huge pages"));
@@ -183,8 +186,8 @@ using RealProgram = Run;
 
 TEST_F(RealProgram, RubyWorkersAgreeWithTheKernel) {
   run_program({"cp", COWHERD_SOURCE_DIR "/benchmarks/workloads/ruby_prefork.rb", path("")});
-  const Profiled run = profile({"env", "SCALE=0.3", "REQUESTS=1500", "END_WITH=kill", "ruby",
-                                path("ruby_prefork.rb")});
+  const Profiled run = profile(
+      {"env", "SCALE=0.3", "REQUESTS=1500", "END_WITH=kill", "ruby", path("ruby_prefork.rb")});
   const double kernel = std::stod(run.out.substr(run.out.rfind("private_kib=") + 12)) * kKiB;
   uint64_t ours = 0;
   for (const Process& worker : run.with_role(Role::kWorker)) {
@@ -196,20 +199,26 @@ TEST_F(RealProgram, RubyWorkersAgreeWithTheKernel) {
   EXPECT_GT(run.capture.causes.known(), run.capture.copied_bytes * 0.9);
 }
 
+TEST_F(RealProgram, APythonAtAFixedAddressIsNotTakenToHaveItsOwnMalloc) {
+  EXPECT_EQ(profile({"/usr/bin/python3", "-c", "pass"}).capture.malloc, "glibc");
+}
+
 TEST_F(RealProgram, NginxServesFromWorkersThatChangeUser) {
   script("nginx.conf", R"(worker_processes 2; pid nginx.pid; events {}
     http { access_log off; client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t;
            uwsgi_temp_path t; scgi_temp_path t;
-           server { listen unix:)" + path("socket") + "; return 200 served; } }");
+           server { listen unix:)" +
+                           path("socket") + "; return 200 served; } }");
   const Profiled run = profile({"sh", "-ec", R"(PATH=$PATH:/usr/sbin
     nginx -p "$PWD" -c nginx.conf -e error.log
     curl -sS --noproxy '*' --unix-socket socket http://localhost/
     until [ -s nginx.pid ] && [ $(pgrep -cfP $(cat nginx.pid) 'worker process') = 2 ]; do sleep .1; done
-    kill -QUIT $(cat nginx.pid))"}, {}, {});
+    kill -QUIT $(cat nginx.pid))"},
+                               {}, {});
   EXPECT_EQ(run.out, "served");
   int workers = 0;
   for (const Process& process : run.capture.processes) {
-    if (process.command != "nginx: worker process") continue;
+    if (!process.command.starts_with("nginx: worker process")) continue;
     ++workers;
     EXPECT_EQ(process.ended, "exit 0");
     EXPECT_GT(process.copied_bytes, 0);
@@ -218,7 +227,8 @@ TEST_F(RealProgram, NginxServesFromWorkersThatChangeUser) {
 }
 
 TEST_F(RealProgram, PostgresAnswersQueries) {
-  const Profiled run = profile({"sh", "-ec", R"(PATH=$(ls -d /usr/lib/postgresql/*/bin | tail -1):$PATH
+  const Profiled run =
+      profile({"sh", "-ec", R"(PATH=$(ls -d /usr/lib/postgresql/*/bin | tail -1):$PATH
     initdb --no-sync --locale=C -A trust data >/dev/null
     pg_ctl -sw -D data -l log -o "-F -h '' -k $PWD" start
     psql -Ath "$PWD" postgres -c 'select sum(n) from generate_series(1, 100000) n' || :
@@ -229,9 +239,10 @@ TEST_F(RealProgram, PostgresAnswersQueries) {
 }
 
 TEST_F(RealProgram, AParallelMakeBuildsEverything) {
-  script("Makefile",
-         "all: $(addsuffix .o,1 2 3 4 5 6 7 8)\n\t@cat $^ | grep -ao 'part[0-9]' | sort -u | wc -l\n"
-         "%.o:\n\t@echo 'int part$*;' | cc -xc -c -o $@ -\n");
+  script(
+      "Makefile",
+      "all: $(addsuffix .o,1 2 3 4 5 6 7 8)\n\t@cat $^ | grep -ao 'part[0-9]' | sort -u | wc -l\n"
+      "%.o:\n\t@echo 'int part$*;' | cc -xc -c -o $@ -\n");
   const Profiled run = profile({"make", "-sj4"});
   EXPECT_EQ(run.out, "8\n");
   EXPECT_THAT(run.err, Not(HasSubstr("only the kernel's totals")));

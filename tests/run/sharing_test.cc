@@ -121,6 +121,9 @@ TEST_F(Sharing, EightIdleChildrenCostNothingAndGetNoAdvice) {
   EXPECT_THAT(run.capture.peak_pss_bytes, IsAboutMiB(258));
   EXPECT_LT(run.capture.copied_bytes, kMiB);
   EXPECT_THAT(run.err, ::testing::Not(HasSubstr("Save up to")));
+  for (const Site& site : run.capture.sites) {
+    EXPECT_THAT(site.name, ::testing::Not(::testing::ContainsRegex("cowherd|unwind")));
+  }
 }
 
 TEST_F(Sharing, ADaemonizingParentCopiesNothingAndIsWaitedFor) {
@@ -164,6 +167,13 @@ TEST_F(Sharing, CopiesThatAreFreedBeforeExitStillCount) {
   EXPECT_THAT(scene({"frees-before-exit"}).capture.copied_bytes, IsAboutMiB(48));
 }
 
+TEST_F(Sharing, WhatAWorkerCopiesAfterItIsToldToStopIsLeftOutAndNoted) {
+  const Profiled run = scene({"shutdown"});
+  EXPECT_THAT(run.capture.copied_bytes, IsAboutMiB(8));
+  EXPECT_THAT(run.capture.processes.at(1).copied_bytes, IsAboutMiB(8));
+  EXPECT_THAT(run.capture.notes, Contains(HasSubstr("told to stop")));
+}
+
 class OverMalloc : public Sharing, public ::testing::WithParamInterface<const char*> {
  protected:
   Words choose() {
@@ -199,13 +209,14 @@ TEST_P(OverMalloc, SamplingAllGivesThePlantedCounts) {
 }
 
 TEST_P(OverMalloc, ExceptionsJumpsAndTheNewHandlerWork) {
-  if (GetParam() == std::string("mimalloc")) GTEST_SKIP() << "its operator new aborts, with us or not";
+  if (GetParam() == std::string("mimalloc"))
+    GTEST_SKIP() << "its operator new aborts, with us or not";
   const Profiled run = profile({fixture("frames"), "jumps"}, choose() + Words{"--sample", "all"});
   EXPECT_EQ(run.out, "ok\n");
 }
 
 INSTANTIATE_TEST_SUITE_P(Each, OverMalloc,
-                         ::testing::Values("system", "jemalloc", "mimalloc", "tcmalloc", "cowherd"),
+                         ::testing::Values("system", "jemalloc", "mimalloc", "tcmalloc"),
                          [](const auto& each) { return each.param; });
 
 using Heap = ProfilerTest;

@@ -45,6 +45,11 @@ void HeapProfile::release(SiteKey site, uint64_t size, double chance) {
   total_.live_bytes -= bytes;
 }
 
+void HeapProfile::restore(SiteKey site, Tally bytes) {
+  tally_to_change(site).live_bytes += bytes;
+  total_.live_bytes += bytes;
+}
+
 void HeapProfile::add_to(HeapSites& sites) const {
   for (const auto& [site, entry] : sites_) {
     HeapTally tally = entry.tally;

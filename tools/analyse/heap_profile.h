@@ -36,6 +36,8 @@ class HeapProfile {
  public:
   void allocate(SiteKey site, uint64_t size, double chance);
   void release(SiteKey site, uint64_t size, double chance);
+  /// Takes a release back.
+  void restore(SiteKey site, Tally bytes);
 
   [[nodiscard]] const HeapTally& total() const { return total_; }
   void add_to(HeapSites& sites) const;

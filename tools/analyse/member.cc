@@ -42,6 +42,20 @@ void Member::release(Level level, uint64_t address) {
   }
 }
 
+void Member::restore(Level level, uint64_t address) {
+  const Block& block = last_released_;
+  if (block.address != address) return;
+  table(level).insert(block);
+  if (!block.sampled) return;
+  const Tally bytes =
+      Tally::of_sample(static_cast<double>(block.size), sampling_.chance(block.size));
+  if (block.generation == generation_) {
+    heap_.restore({block.stack, level}, bytes);
+  } else {
+    inherited_bytes_ += bytes;
+  }
+}
+
 void Member::account_release(Level level, const Block& block) {
   if (!block.sampled) return;
   const double chance = sampling_.chance(block.size);
@@ -109,9 +123,6 @@ void Member::update(Scan scan) {
   };
   for (const MappingTable::Entry& entry : mappings_.overlapping({0, UINT64_MAX})) {
     if (entry.owner == preload::MappingOwner::kProfiler) leave_out(entry.range);
-  }
-  for (const kernel::Mapping& mapping : scan_.mappings) {
-    if (mapping.name.ends_with(preload::kShimName)) leave_out({mapping.start, mapping.end});
   }
   baseline_.forget_all_but(scan_.present);
   if (!has_relatives()) whole_huge_ = {};

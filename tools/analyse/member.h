@@ -38,6 +38,7 @@ class Member {
   // The shim's records.
   void allocate(preload::Level level, Range range, StackId stack, uint8_t flags);
   void release(preload::Level level, uint64_t address);
+  void restore(preload::Level level, uint64_t address);
   void move(preload::Level level, uint64_t address, uint64_t destination);
   /// `bytes` are those at `address`, of the block that starts at `owner`.
   void compare(preload::Level level, uint64_t owner, uint64_t address,

@@ -185,15 +185,18 @@ void Family::handle(Entry& entry, const preload::Record& request) {
                              Unborn{std::move(child), observer.log(), run_.now_ms()});
     observer.log()->add(Event{run_.now_ms(), EventKind::kFork});
   } else if (request.kind == Kind::kExit) {
-    survey_.before_loss(observers(), &observer);
+    survey_.before_loss(observers(), observer);
     observer.log()->process.end_ms = observer.log()->measured_ms;
     entry.wait_status = static_cast<int>(request.size);
     entry.expects_exec = false;
-  } else if ((request.flags & preload::kIfCheap) != 0) {
-    survey_.if_cheap(observers());
+  } else if (request.kind == Kind::kExec) {
+    survey_.before_loss(observers(), observer);
+    entry.expects_exec = true;
+  } else if (request.kind == Kind::kSignal) {
+    const auto target = static_cast<pid_t>(request.address);
+    before_signal(target != 0 ? target : -getpgid(observer.log()->process.pid));
   } else {
-    survey_.before_loss(observers(), &observer);
-    entry.expects_exec = (request.flags & preload::kWholeFamily) == 0;
+    survey_.if_cheap(observers());
   }
 }
 
@@ -275,7 +278,15 @@ void Family::patrol() {
   survey_.if_due(observers());
 }
 
-void Family::before_signal() { survey_.before_loss(observers(), nullptr); }
+void Family::before_signal(pid_t target) {
+  const std::vector<Observer*> family = observers();
+  for (Observer* observer : family) {
+    const pid_t pid = observer->log()->process.pid;
+    if (target != pid && target != -1 && (target > 0 || target != -getpgid(pid))) continue;
+    survey_.before_loss(family, *observer);
+    observer->expect_shutdown();
+  }
+}
 
 void Family::finish() {
   catch_up();

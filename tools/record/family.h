@@ -21,8 +21,8 @@ class Family {
   void serve();
   /// The work that nobody asks for: noticing deaths, finding silent processes, surveying.
   void patrol();
-  /// We are about to signal the family.
-  void before_signal();
+  /// A signal that usually ends a process is on its way. `target` is as kill() takes it.
+  void before_signal(pid_t target);
   /// Files every process that has gone, and measures the rest a last time.
   void finish();
 

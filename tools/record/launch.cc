@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "preload/records.h"
@@ -24,6 +25,15 @@ void preload_first(const std::string& library) {
   if (library.find(' ') == std::string::npos) return prepend("LD_PRELOAD", library);
   prepend("LD_LIBRARY_PATH", library.substr(0, library.rfind('/')));
   prepend("LD_PRELOAD", std::string(base_name(library)));
+}
+
+bool exists(const std::string& program) {
+  if (program.find('/') != std::string::npos)
+    return access(program.c_str(), F_OK) == 0 || errno == EACCES;
+  const char* folders = std::getenv("PATH");
+  return std::ranges::any_of(split(folders != nullptr ? folders : "", ':'), [&](auto folder) {
+    return !program.empty() && access(fmt::format("{}/{}", folder, program).c_str(), F_OK) == 0;
+  });
 }
 
 /// Returns only if exec fails.
@@ -84,13 +94,12 @@ void Launch::proceed() {
   int error = 0;
   if (write(line_.get(), "", 1) != 1 || read(line_.get(), &error, sizeof error) <= 0) return;
   waitpid(pid_, nullptr, 0);
-  if (error != ENOENT) {
-    throw Error(ExitStatus::kCannotExecute, "cannot run '{}': {}", program_, std::strerror(error));
+  // execvp() says "permission denied" of a missing command if some folder in PATH is closed.
+  if (!exists(program_)) {
+    throw Error(ExitStatus::kNotFound, "cannot run '{}': command not found", program_);
   }
-  const bool exists =
-      program_.find('/') != std::string::npos && access(program_.c_str(), F_OK) == 0;
-  throw Error(ExitStatus::kNotFound, "cannot run '{}': {}", program_,
-              exists ? "the interpreter that it names is missing" : "command not found");
+  throw Error(ExitStatus::kCannotExecute, "cannot run '{}': {}", program_,
+              error == ENOENT ? "the interpreter that it names is missing" : std::strerror(error));
 }
 
 }  // namespace cowherd::recording

@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "allocator/os/memory.h"
 #include "tools/analyse/duplicates.h"
 #include "tools/kernel/processes.h"
 #include "tools/record/libraries.h"
@@ -56,6 +57,9 @@ void Observer::attach(analyse::Member member, SharedMemory<preload::Ring> ring) 
   ring_ = std::move(ring);
   was_attached_ = true;
   log_->live_heap = &member_->heap();
+  if (member_->birth()) {
+    log_->add(Moment{.time_ms = run_.now_ms(), .shared_bytes = member_->birth()->resident.bytes()});
+  }
   if (run_.settings.track_blocks) {
     member_->read_page = std::bind_front(&ProcessReader::read_page, &reader_);
   }
@@ -85,8 +89,7 @@ std::optional<Record> Observer::drain() {
         record.payload_bytes > preload::kLargestPayload) {
       run_.note("some records were damaged by a stray write, so sites may be incomplete");
       position_ = written;
-    } else if (record.kind == Kind::kFork || record.kind == Kind::kExit ||
-               record.kind == Kind::kMeasure) {
+    } else if (record.is_request()) {
       request = record;
     } else {
       apply(record, {ring_->at(position_) + sizeof record, record.payload_bytes});
@@ -124,6 +127,8 @@ void Observer::apply(const Record& record, std::span<const std::byte> payload) {
       return member_->allocate(level, range, stack, record.flags);
     case Kind::kRelease:
       return member_->release(level, record.address);
+    case Kind::kRestore:
+      return member_->restore(level, record.address);
     case Kind::kMove:
       return member_->move(level, record.address, record.size);
     case Kind::kContents:
@@ -259,9 +264,23 @@ uint64_t Observer::possible_growth() const {
   return std::max((now->faults - counters_.faults) * kPageBytes, is_newborn ? 0 : grown);
 }
 
+void Observer::expect_shutdown() {
+  constexpr uint64_t kLongestShutdownMs = 10'000;
+  if (log_->process.role == Role::kWorker && !is_shutting_down()) {
+    shutdown_until_ms_ = run_.now_ms() + kLongestShutdownMs;
+  }
+}
+
 void Observer::log_memory(analyse::Members family) {
   Moment moment{.shared_bytes = use_.shared_dirty, .fresh_bytes = use_.private_dirty};
   if (member() != nullptr) moment = analyse::split_memory(*member_, family);
+  if (is_shutting_down()) {
+    const uint64_t before = log_->private_bytes();
+    if (moment.copied_bytes + moment.fresh_bytes > before + before / 10 + 4 * kMiB) {
+      run_.note("workers took more memory after they were told to stop; that is left out");
+    }
+    return;
+  }
   moment.time_ms = run_.now_ms();
   log_->add(moment);
   // Workers set their titles.

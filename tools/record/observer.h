@@ -51,6 +51,10 @@ class Observer {
   bool read_memory();
   /// A bound on the private memory that it can have gained since.
   [[nodiscard]] uint64_t possible_growth() const;
+  /// A worker that is told to stop may take its heap apart, and so copy all of it. That says
+  /// nothing about its working life, and is kept out of the figures unless it lives on.
+  void expect_shutdown();
+  [[nodiscard]] bool is_shutting_down() const { return run_.now_ms() < shutdown_until_ms_; }
   /// Adds the latest reading to its log.
   void log_memory(std::span<const analyse::Member* const> family);
 
@@ -88,6 +92,7 @@ class Observer {
   bool code_is_current_ = false;  ///< Read during this drain, so not worth reading again.
   tsl::robin_map<uint64_t, analyse::CallId, analyse::AddressHash> calls_;
 
+  uint64_t shutdown_until_ms_ = 0;
   kernel::MemoryUse use_;
   ProcessReader::Counters counters_;  ///< At the latest reading.
 };

@@ -94,7 +94,8 @@ class Session {
   void relay(const SignalRelay::Received& signal) {
     const int number = signal.number;
     if (number == SIGINT || number == SIGTERM) result_.interrupted = true;
-    if (number == SIGINT || number == SIGTERM || number == SIGQUIT) family_->before_signal();
+    const bool ends = number == SIGINT || number == SIGTERM || number == SIGQUIT;
+    if (ends && signal.by_whole_group) family_->before_signal(-getpgrp());
     asked_to_stop_ = number == SIGTSTP || number == SIGTTIN || number == SIGTTOU;
     if (number == SIGTSTP && root_ended_ms_) {
       raise(SIGSTOP);
@@ -111,7 +112,9 @@ class Session {
     }
     for (const pid_t target : targets) {
       const bool has_it = signal.by_whole_group && getpgid(target) == getpgrp();
-      if (!has_it && target != signal.sender) kill(target, number);
+      if (has_it || target == signal.sender) continue;
+      if (ends) family_->before_signal(target);
+      kill(target, number);
     }
   }
 
@@ -136,7 +139,7 @@ class Session {
     const std::optional<double>& limit = options_.timeout_seconds;
     if (!limit || static_cast<double>(run_.now_ms()) < *limit * 1000) return;
     result_.timed_out = true;
-    family_->before_signal();
+    family_->before_signal(-1);
     for (const kernel::ProcessStatus& process : family_->living()) kill(process.pid, SIGKILL);
   }
 

@@ -19,7 +19,9 @@ uint64_t with_margin(uint64_t bytes) { return bytes + bytes / 200 + 128 * kKiB; 
 
 uint64_t possible_growth(Observers family) {
   uint64_t bytes = 0;
-  for (const Observer* observer : family) bytes += observer->possible_growth();
+  for (const Observer* observer : family) {
+    if (!observer->is_shutting_down()) bytes += observer->possible_growth();
+  }
   return bytes;
 }
 
@@ -52,25 +54,24 @@ void Survey::if_due(Observers family) {
   }
 }
 
-bool Survey::everyone_if_at_peak(Observers family, Allowance& allowance) {
+void Survey::everyone_if_at_peak(Observers family, Allowance& allowance) {
   const uint64_t now = run_.now_ms();
   const auto passed = static_cast<double>(now - std::exchange(allowance.refilled_ms, now));
-  allowance.left_ms = std::min(allowance.left_ms + passed * allowance.share_of_time, allowance.most_ms);
-  if (allowance.left_ms <= 0 || !may_be_at_peak(family)) return false;
+  allowance.left_ms =
+      std::min(allowance.left_ms + passed * allowance.share_of_time, allowance.most_ms);
+  if (allowance.left_ms <= 0 || !may_be_at_peak(family)) return;
   const double started = processor_ms();
   everyone(family);
   allowance.left_ms -= processor_ms() - started;
-  return true;
 }
 
-void Survey::before_loss(Observers family, Observer* leaving) {
-  if (!everyone_if_at_peak(family, for_endings_) && leaving != nullptr) {
-    const uint64_t known = leaving->log()->private_bytes();
-    if (!leaving->was_read() || known + leaving->possible_growth() > with_margin(known)) {
-      one(family, *leaving);
-    }
+void Survey::before_loss(Observers family, Observer& leaving) {
+  everyone_if_at_peak(family, for_endings_);
+  const uint64_t known = leaving.log()->private_bytes();
+  if (!leaving.was_read() || known + leaving.possible_growth() > with_margin(known)) {
+    one(family, leaving);
   }
-  if (leaving != nullptr) leaving->log()->measured_ms = run_.now_ms();
+  leaving.log()->measured_ms = run_.now_ms();
 }
 
 void Survey::if_cheap(Observers family) {
@@ -78,7 +79,7 @@ void Survey::if_cheap(Observers family) {
 }
 
 bool Survey::one(Observers family, Observer& observer) {
-  growth_bytes_ += observer.possible_growth();
+  if (!observer.is_shutting_down()) growth_bytes_ += observer.possible_growth();
   if (!observer.read_memory()) return false;
   catch_up_();
   observer.log_memory(survivors(family));
@@ -90,7 +91,7 @@ void Survey::everyone(Observers family) {
   std::vector<Observer*> read;
   auto caught_up = run_.now_ms();
   for (Observer* observer : family) {
-    if (observer->read_memory()) read.push_back(observer);
+    if (!observer->is_shutting_down() && observer->read_memory()) read.push_back(observer);
     if (run_.now_ms() - caught_up < 10) continue;
     catch_up_();
     caught_up = run_.now_ms();
@@ -99,10 +100,12 @@ void Survey::everyone(Observers family) {
   std::erase_if(read, [](Observer* observer) { return !observer->reader().runs_same_program(); });
   const std::vector<const analyse::Member*> members = survivors(read);
 
+  const std::vector<const analyse::Member*> relatives = survivors(family);
+
   pss_bytes_ = growth_bytes_ = 0;
   size_t workers = 0;
   for (Observer* observer : read) {
-    observer->log_memory(members);
+    observer->log_memory(relatives);
     pss_bytes_ += observer->proportional_bytes();
     workers += observer->log()->process.role == Role::kWorker;
   }

@@ -20,7 +20,7 @@ class Survey {
   /// Surveys come at intervals that keep their cost a small share of the time.
   void if_due(Observers family);
   /// Memory is about to go. Surveys the family if it may be at a peak, and `leaving` in any case.
-  void before_loss(Observers family, Observer* leaving);
+  void before_loss(Observers family, Observer& leaving);
   /// The same, for a process that goes on; it does nothing when time is short.
   void if_cheap(Observers family);
   void everyone(Observers family);
@@ -39,7 +39,7 @@ class Survey {
   };
 
   [[nodiscard]] bool may_be_at_peak(Observers family) const;
-  bool everyone_if_at_peak(Observers family, Allowance& allowance);
+  void everyone_if_at_peak(Observers family, Allowance& allowance);
 
   Run& run_;
   std::function<void()> catch_up_;
