@@ -1,6 +1,8 @@
 // The blocks that `cowherd` knows of, so that free() can tell in two loads that it has no news.
 #pragma once
 
+#include <sys/single_threaded.h>
+
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -29,14 +31,12 @@ class AddressSet {
   bool insert(uintptr_t address) {
     Leaf* leaf = __atomic_load_n(leaf_of(address), __ATOMIC_ACQUIRE);
     if (leaf == nullptr) leaf = add_leaf(address);
-    if (leaf != nullptr) word_of(*leaf, address).fetch_or(bit_of(address), kRelaxed);
+    if (leaf != nullptr && !contains(address)) flip(word_of(*leaf, address), bit_of(address));
     return leaf != nullptr;
   }
 
   /// The address must be in the set.
-  void erase(uintptr_t address) {
-    word_of(**leaf_of(address), address).fetch_and(~bit_of(address), kRelaxed);
-  }
+  void erase(uintptr_t address) { flip(word_of(**leaf_of(address), address), bit_of(address)); }
 
  private:
   static constexpr auto kRelaxed = std::memory_order_relaxed;
@@ -56,6 +56,16 @@ class AddressSet {
     return leaf.words[address / 8 % 2][address / 16 / 64 % kWords];
   }
   static uint64_t bit_of(uintptr_t address) { return uint64_t{1} << (address / 16 % 64); }
+
+  /// Only a block's owner changes its bit, but other threads own its neighbours. An atomic
+  /// instruction would also wait for the stores into the ring, which often miss the cache.
+  static void flip(std::atomic<uint64_t>& word, uint64_t bit) {
+    if (__libc_single_threaded != 0) {
+      word.store(word.load(kRelaxed) ^ bit, kRelaxed);
+    } else {
+      word.fetch_xor(bit, kRelaxed);
+    }
+  }
 
   [[gnu::noinline]] Leaf* add_leaf(uintptr_t address) {
     auto* ours = static_cast<Leaf*>(channel::map_own(sizeof(Leaf)));

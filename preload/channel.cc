@@ -71,7 +71,8 @@ class Writer {
     const uint32_t end = state->written + record.length();
     if (static_cast<int32_t>(end - state->writable_until) > 0 && !make_room(end)) return false;
     std::byte* place = ring_->at(state->written);
-    std::memcpy(place, &record, sizeof record);
+    __builtin_prefetch(place + 512, 1);
+    *reinterpret_cast<Record*>(place) = record;
     if (!payload.empty()) std::memcpy(place + sizeof record, payload.data(), payload.size());
     state->written = end;
     ring_->written.store(end, std::memory_order_release);
@@ -175,7 +176,7 @@ void send_with_stack(Record record, EncodedStack stack) {
   writer.append(record);
 }
 
-bool send_and_wait(Record record) {
+[[gnu::noinline]] bool send_and_wait(Record record) {
   uint32_t end = 0;
   std::optional<uint32_t> stalled_at;
   {

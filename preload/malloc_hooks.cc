@@ -49,7 +49,7 @@ recorder::Block record_release(void* block) {
 
 }  // namespace
 
-void free_tracked(void* block) {
+[[gnu::flatten, gnu::noinline]] void free_tracked(void* block) {
   const recorder::Block old = record_release(block);
   next_free(block);
   recorder::record_if_discarded(old);

@@ -1,8 +1,9 @@
-// jemalloc, mimalloc and tcmalloc define operator new themselves, and it bypasses malloc. Over
-// them, these operators call malloc and free. Otherwise they pass each call on, so that the C++
-// library still reaches any operator that the program has replaced.
+// jemalloc, mimalloc and tcmalloc define operator new themselves, and it bypasses malloc. So these
+// operators call malloc and free, which over libstdc++ saves a step too. If anybody else has
+// replaced an operator, they pass each call on instead, so that it is still reached.
 
 #include <algorithm>
+#include <cstring>
 #include <new>
 #include <type_traits>
 
@@ -17,9 +18,10 @@ enum class Route { kUndecided, kMalloc, kNext };
 constinit Route route = Route::kUndecided;
 
 [[gnu::always_inline]] inline bool passes_on() {
-  if (route == Route::kUndecided) [[unlikely]] {
-    prepare_new_hooks();
+  if (route == Route::kMalloc) [[likely]] {
+    return false;
   }
+  if (route == Route::kUndecided) prepare_new_hooks();
   return route == Route::kNext;
 }
 
@@ -49,7 +51,9 @@ template <class... Rest>
 [[gnu::always_inline]] inline void* observed_new(Next<void*(size_t, Rest...)>& next, size_t size,
                                                  std::type_identity_t<Rest>... rest) {
   if (passes_on()) return next(size, rest...);
-  if (void* block = allocate(size, rest...)) return observed(block, size);
+  if (void* block = allocate(size, rest...)) [[likely]] {
+    return observed(block, size);
+  }
   return reinterpret_cast<void* (*)(size_t, Rest...)>(find_host_operator(next))(size, rest...);
 }
 
@@ -60,8 +64,11 @@ void prepare_new_hooks() {
   find_next(Linkage::kC);
   find_next(Linkage::kCxx);
   const link_map* next = object_of(dlsym(RTLD_NEXT, "_Znwm"));
-  const bool bypasses_malloc = next == object_of(next_malloc.address) && reaches_shim("_Znwm");
-  route = next == nullptr || bypasses_malloc ? Route::kMalloc : Route::kNext;
+  const bool is_malloc_by_another_name =
+      next == object_of(next_malloc.address) ||
+      (next != nullptr && std::strstr(next->l_name, "/libstdc++.so") != nullptr);
+  const bool goes_direct = next == nullptr || (is_malloc_by_another_name && operators_reach_shim());
+  route = goes_direct ? Route::kMalloc : Route::kNext;
 }
 
 }  // namespace cowherd::preload

@@ -2,6 +2,7 @@
 
 #include <elf.h>
 
+#include <algorithm>
 #include <cstring>
 #include <span>
 
@@ -11,13 +12,28 @@ extern "C" [[gnu::visibility("hidden")]] cowherd::preload::NextSymbol __stop_cow
 
 namespace cowherd::preload {
 
+namespace {
+
+std::span<NextSymbol> all_symbols() { return {&__start_cowherd_next[0], &__stop_cowherd_next[0]}; }
+
+Linkage linkage_of(const NextSymbol& symbol) {
+  return std::strncmp(symbol.name, "_Z", 2) == 0 ? Linkage::kCxx : Linkage::kC;
+}
+
+}  // namespace
+
 void find_next(Linkage linkage) {
-  for (NextSymbol& symbol : std::span(&__start_cowherd_next[0], &__stop_cowherd_next[0])) {
-    const bool is_mangled = std::strncmp(symbol.name, "_Z", 2) == 0;
-    if (symbol.address == nullptr && is_mangled == (linkage == Linkage::kCxx)) {
+  for (NextSymbol& symbol : all_symbols()) {
+    if (symbol.address == nullptr && linkage_of(symbol) == linkage) {
       __atomic_store_n(&symbol.address, dlsym(RTLD_NEXT, symbol.name), __ATOMIC_RELAXED);
     }
   }
+}
+
+bool operators_reach_shim() {
+  return std::ranges::all_of(all_symbols(), [](const NextSymbol& symbol) {
+    return linkage_of(symbol) == Linkage::kC || reaches_shim(symbol.name);
+  });
 }
 
 bool reaches_shim(const char* name) {

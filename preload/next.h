@@ -63,5 +63,7 @@ link_map* object_of(Function* function) {
 
 /// Whether the program's calls of `name` reach the shim, or a definition of its own.
 bool reaches_shim(const char* name);
+/// The same, for every operator new and delete.
+bool operators_reach_shim();
 
 }  // namespace cowherd::preload

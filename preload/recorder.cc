@@ -136,8 +136,9 @@ void before_fork() { has_forked = true; }
 
 void after_fork_in_child() { seed_thread(); }
 
-void record_allocation(Level level, Block block, uintptr_t caller, uint8_t flags,
-                       const char* type) {
+// Flattened, since libunwind pays for every frame of ours that it must pass.
+[[gnu::flatten]] void record_allocation(Level level, Block block, uintptr_t caller, uint8_t flags,
+                                        const char* type) {
   ThreadState& thread = this_thread;
   if (thread.paused || block.address == 0) {
     // A draw that falls on no block of the program's must not pass to the next one.

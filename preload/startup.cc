@@ -31,7 +31,7 @@ void join_run(const Settings& settings) {
       {.kind = Kind::kStarted, .flags = flags, .address = address_of(next_malloc.address)});
 }
 
-[[gnu::constructor]] void start() {
+[[gnu::constructor, gnu::noinline]] void start() {
   start_recording();
   if (!advance(Phase::kJoined, Phase::kStarting)) return;
   const recorder::Pause pause;
@@ -45,9 +45,19 @@ void join_run(const Settings& settings) {
   phase = Phase::kStarted;
 }
 
+[[gnu::noinline]] void start_unless_risky(uintptr_t caller) {
+  // libc, the loader and an allocator may be holding locks that starting needs.
+  const recorder::Pause pause;
+  const link_map* from = object_at(caller);
+  if (from != nullptr && from != object_of(&getauxval) && from != object_at(getauxval(AT_BASE)) &&
+      from != malloc_owner && reaches_shim("malloc")) {
+    start();
+  }
+}
+
 }  // namespace
 
-bool start_recording() {
+[[gnu::noinline]] bool start_recording() {
   if (environ != nullptr && advance(Phase::kNew, Phase::kJoining)) {
     find_next(Linkage::kC);
     malloc_owner = object_of(next_malloc.address);
@@ -59,14 +69,7 @@ bool start_recording() {
 }
 
 void start_if_safe(uintptr_t caller) {
-  if (phase != Phase::kJoined) return;
-  // libc, the loader and an allocator may be holding locks that starting needs.
-  const recorder::Pause pause;
-  const link_map* from = object_at(caller);
-  if (from != nullptr && from != object_of(&getauxval) && from != object_at(getauxval(AT_BASE)) &&
-      from != malloc_owner && reaches_shim("malloc")) {
-    start();
-  }
+  if (phase == Phase::kJoined) start_unless_risky(caller);
 }
 
 const link_map* malloc_library() { return malloc_owner; }

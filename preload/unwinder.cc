@@ -3,6 +3,7 @@
 #include <link.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/single_threaded.h>
 
 #include <algorithm>
 #include <atomic>
@@ -123,6 +124,7 @@ bool thread_locals_fit_a_seat(void* library) {
 }
 
 Seat* take_seat() {
+  if (__libc_single_threaded != 0) return &seats[0];
   for (Seat& seat : seats) {
     if (seat.taken.load(std::memory_order_relaxed) || seat.taken.exchange(true)) continue;
     if (forks_under_way == 0) return &seat;

@@ -17,7 +17,7 @@ namespace cowherd::recording {
 namespace {
 
 constexpr int kPatrolIntervalMs = 50;
-constexpr uint64_t kFirstCheckpointMs = 2000;
+constexpr uint64_t kFirstCheckpointMs = 300;
 constexpr uint64_t kLongestCheckpointIntervalMs = 30'000;
 
 bool has_children() {
@@ -153,20 +153,22 @@ class Session {
         base_name(options_.command[0]), plural(rest.size(), "process"), rest[0].name, rest[0].pid));
   }
 
-  /// Names and files take long enough to keep the program waiting, so a thread sees to them.
+  /// Names and files take long enough to keep the program waiting, so a thread sees to them. Even
+  /// with no file to write, the names that it finds shorten the wait for the report.
   void checkpoint_if_due() {
     const uint64_t now = run_.now_ms();
-    if (!options_.checkpoint || now < checkpoint_due_ms_) return;
+    if (options_.totals_only || now < checkpoint_due_ms_) return;
     if (checkpoint_.valid() &&
         checkpoint_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
       return;
     }
     checkpoint_ = std::async(std::launch::async, [this, latest = draft()]() mutable {
-      options_.checkpoint(symbolizer_.finish(std::move(latest), nullptr));
+      const Capture capture = symbolizer_.finish(std::move(latest), nullptr);
+      if (options_.checkpoint) options_.checkpoint(capture);
     });
     const uint64_t cost = run_.now_ms() - now;
     checkpoint_due_ms_ =
-        now + std::max(std::min(2 * now, kLongestCheckpointIntervalMs), 100 * cost);
+        now + std::max(std::min(5 * now, kLongestCheckpointIntervalMs), 100 * cost);
   }
 
   [[nodiscard]] symbols::Draft draft() const {

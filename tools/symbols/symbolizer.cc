@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <chrono>
-#include <optional>
 #include <set>
 
 #include "tools/support/text.h"
@@ -11,15 +10,17 @@
 
 namespace cowherd::symbols {
 
+constexpr size_t kMostOpen = 16;
+
+Symbolizer::Symbolizer() = default;
+Symbolizer::~Symbolizer() = default;
+
 void Symbolizer::look_up(const std::vector<CodeAddress>& addresses, const Progress& progress) {
   using Clock = std::chrono::steady_clock;
   std::set<CodeAddress> wanted;
   for (const CodeAddress& address : addresses) {
     if (address.module != nullptr && !known_.contains(address)) wanted.insert(address);
   }
-  // Debug information is large, so only one module's is open at a time.
-  std::optional<DebugInfo> open;
-  const Module* open_module = nullptr;
   auto last_told = Clock::now();
   size_t done = 0;
   for (const CodeAddress& address : wanted) {
@@ -28,8 +29,12 @@ void Symbolizer::look_up(const std::vector<CodeAddress>& addresses, const Progre
                            done, wanted.size()));
       last_told = Clock::now();
     }
-    if (std::exchange(open_module, address.module) != address.module) open.emplace(*open_module);
-    known_[address] = open->frames_at(address.offset);
+    // Debug information is slow to open and large once open, so a few modules' is kept.
+    if (!open_.contains(address.module)) {
+      if (open_.size() >= kMostOpen) open_.erase(std::prev(open_.end()));
+      open_[address.module] = std::make_unique<DebugInfo>(*address.module);
+    }
+    known_[address] = open_[address.module]->frames_at(address.offset);
     ++done;
   }
 }

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -17,9 +18,14 @@ struct Draft {
   std::vector<CodeAddress> addresses;  ///< One for each frame.
 };
 
+class DebugInfo;
+
 /// Remembers its answers, so that each later capture of a run pays only for new addresses.
 class Symbolizer {
  public:
+  Symbolizer();
+  ~Symbolizer();
+
   using Progress = std::function<void(const std::string&)>;
 
   /// `progress`, if any, is told about once a second while the work lasts.
@@ -28,6 +34,7 @@ class Symbolizer {
  private:
   void look_up(const std::vector<CodeAddress>& addresses, const Progress& progress);
 
+  std::map<const Module*, std::unique_ptr<DebugInfo>> open_;
   std::map<CodeAddress, std::vector<Frame>> known_;
 };
 
