@@ -1,0 +1,56 @@
+// A thread's attachment to a heap.
+#pragma once
+
+#include <pthread.h>
+
+#include "collector/runs.h"
+#include "collector/visitor.h"
+
+namespace cowherd::gc {
+
+class Heap;
+struct Mutator;
+
+/// The calling thread's attachments, one to each of its heaps, linked by next_of_thread.
+Mutator*& attachments_of_this_thread();
+
+struct StackBounds {
+  uintptr_t lowest = 0;
+  uintptr_t end = 0;
+};
+
+struct Mutator : Runs {
+  Mutator(Heap& its_heap, bool one_at_a_time) : Runs(one_at_a_time), heap(its_heap) {}
+
+  Heap& heap;
+  pthread_t thread = pthread_self();
+  size_t attachments = 1;
+  Mutator** attachments_of_thread = &attachments_of_this_thread();
+  Mutator* next_of_thread = nullptr;
+  Mutator* next_of_heap = nullptr;
+
+  StackBounds own_stack;
+  StackBounds stack;
+  /// While the thread is stopped: where its stack is in use from, saved registers included.
+  uintptr_t stack_pointer = 0;
+  /// Objects that the collector's own functions hold while they allocate. They count as stack
+  /// words do, even when stacks are not scanned.
+  MappedVector<uintptr_t> held;
+
+  // Blocks that the thread works on without the lock, for a child that lacks the thread to put
+  // back.
+  Block* finalizing = nullptr;
+  Block* clearing = nullptr;
+
+  size_t allocations = 0;  ///< Counted in stress mode only.
+
+  [[nodiscard]] bool stopped() const { return stack_pointer != 0; }
+  [[nodiscard]] bool asked_to_stop() const {
+    return __atomic_load_n(&stop_requested, __ATOMIC_RELAXED) != 0;
+  }
+  void ask_to_stop(bool asked) { __atomic_store_n(&stop_requested, asked, __ATOMIC_RELAXED); }
+};
+
+inline Mutator& mutator_of(cow_thread* thread) { return static_cast<Mutator&>(*thread); }
+
+}  // namespace cowherd::gc

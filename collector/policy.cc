@@ -1,0 +1,91 @@
+#include "collector/policy.h"
+
+namespace cowherd::gc {
+namespace {
+
+constexpr auto kRelaxed = std::memory_order_relaxed;
+/// Fewer old objects than this are not worth a major collection on their own account.
+constexpr size_t kLeastOldLimit = size_t{1} << 20;
+constexpr size_t kLeastHolesToCompact = kMiB;
+/// Marking goes on even when nothing survives, at this many references per byte allocated.
+constexpr double kSlowestMarking = 1.0 / 16;
+
+}  // namespace
+
+Policy::Policy(const Settings& settings, const Space& space)
+    : settings_(settings),
+      space_(space),
+      nursery_(settings.nursery_size),
+      capacity_(settings.initial_size),
+      old_limit_(kLeastOldLimit) {}
+
+// A pause stays as short only as far as markers can share it.
+void Policy::set_threads(size_t threads) {
+  nursery_ = settings_.nursery_size * std::clamp<size_t>(threads, 1, settings_.markers);
+}
+
+// A reference per surviving byte ends marking before the heap has grown by more than an eighth.
+void Policy::charge(size_t allocated_bytes) {
+  allocated_ += allocated_bytes;
+  marking_debt_ += static_cast<size_t>(static_cast<double>(allocated_bytes) * survival_);
+}
+
+void Policy::account_malloc(ptrdiff_t bytes) {
+  malloc_total_.fetch_add(bytes, kRelaxed);
+  if (bytes > 0) malloc_increase_.fetch_add(bytes, kRelaxed);
+}
+
+bool Policy::collection_due() const {
+  if (malloc_limit_passed()) return true;
+  if (settings_.generational == COW_ON) return allocated_ >= nursery_;
+  return !space_.sweeping() && space_.kept_bytes() + allocated_ >= capacity_;
+}
+
+size_t Policy::bytes_worth_keeping() const {
+  const size_t headroom = capacity_ - std::min(capacity_, space_.census().used_bytes);
+  return headroom +
+         (settings_.generational == COW_ON ? std::max(nursery_, 2 * last_allocated_) : 0);
+}
+
+size_t Policy::grown(size_t bytes, size_t least_step) const {
+  return std::max(static_cast<size_t>(static_cast<double>(bytes) * settings_.growth_factor),
+                  bytes + least_step);
+}
+
+void Policy::collected(bool settled) {
+  const Census& census = space_.census();
+  const double growth =
+      static_cast<double>(census.used_bytes) - static_cast<double>(used_after_collection_);
+  survival_ = std::clamp(growth / static_cast<double>(allocated_ + 1), kSlowestMarking, 1.0);
+  used_after_collection_ = census.used_bytes;
+  last_allocated_ = std::exchange(allocated_, 0);
+  marking_debt_ = 0;
+
+  // Finalizers have yet to give back what died just now, so the latest increase is left out.
+  const ptrdiff_t malloc_kept =
+      malloc_total_.load(kRelaxed) - malloc_increase_.exchange(0, kRelaxed);
+  const size_t owned = std::max<ptrdiff_t>(0, malloc_kept);
+  if (!settled) malloc_total_after_major_ = owned;
+  major_due_ = settled && (census.used_bytes > capacity_ || census.old_slots > old_limit_ ||
+                           owned > grown(malloc_total_after_major_, malloc_limit()));
+  malloc_total_after_major_ = std::min(malloc_total_after_major_, owned);
+}
+
+void Policy::resize(size_t live_bytes, bool compacted) {
+  const Census& census = space_.census();
+  capacity_ = std::max(grown(live_bytes, settings_.growth_step), settings_.initial_size);
+  old_limit_ = std::max(kLeastOldLimit, static_cast<size_t>(static_cast<double>(census.used_slots) *
+                                                            settings_.old_limit_factor));
+  used_after_collection_ = live_bytes;
+
+  // Holes that the last compaction left, being pinned or shared, do not call for another.
+  const size_t pages = space_.pages().used_bytes();
+  const size_t holes = pages - census.used_bytes;
+  holes_after_compaction_ = compacted ? holes : std::min(holes, holes_after_compaction_);
+  const size_t gain = holes - holes_after_compaction_;
+  compaction_due_ =
+      settings_.compact_threshold != 0 && gain >= kLeastHolesToCompact &&
+      static_cast<double>(gain) > settings_.compact_threshold * static_cast<double>(pages);
+}
+
+}  // namespace cowherd::gc

@@ -1,0 +1,65 @@
+// When to collect, which way, and how far the heap may grow first.
+#pragma once
+
+#include <atomic>
+
+#include "collector/settings.h"
+#include "collector/space.h"
+
+namespace cowherd::gc {
+
+/// Guarded by the heap's lock, except for the accounting of malloc.
+class Policy {
+ public:
+  Policy(const Settings& settings, const Space& space);
+
+  void set_threads(size_t threads);
+  void charge(size_t allocated_bytes);
+  void account_malloc(ptrdiff_t bytes);
+  [[nodiscard]] bool malloc_limit_passed() const { return malloc_increase() > malloc_limit(); }
+
+  [[nodiscard]] bool collection_due() const;
+  /// Whether the next collection should be a major one, or start one.
+  [[nodiscard]] bool major_due() const { return major_due_; }
+  [[nodiscard]] bool compaction_due() const { return compaction_due_; }
+  /// The references that incremental marking is behind by.
+  [[nodiscard]] size_t marking_debt() const { return marking_debt_; }
+  void pay_marking_debt(size_t work) { marking_debt_ -= std::min(work, marking_debt_); }
+  /// The empty pages that will be needed again before the next major collection.
+  [[nodiscard]] size_t bytes_worth_keeping() const;
+
+  /// After each collection's pause. `settled` is false while a major one is under way.
+  void collected(bool settled);
+  /// After a major collection's sweep.
+  void resize(size_t live_bytes, bool compacted);
+
+  [[nodiscard]] size_t capacity() const { return capacity_; }
+  [[nodiscard]] size_t old_limit() const { return old_limit_; }
+  [[nodiscard]] size_t malloc_limit() const { return settings_.malloc_limit; }
+  [[nodiscard]] size_t malloc_increase() const {
+    return std::max<ptrdiff_t>(0, malloc_increase_.load(std::memory_order_relaxed));
+  }
+
+ private:
+  [[nodiscard]] size_t grown(size_t bytes, size_t least_step) const;
+
+  const Settings& settings_;
+  const Space& space_;
+  size_t nursery_;
+  size_t capacity_;
+  size_t old_limit_;
+  size_t allocated_ = 0;       ///< Since the last collection.
+  size_t last_allocated_ = 0;  ///< Between the last two.
+  size_t used_after_collection_ = 0;
+  double survival_ = 1;
+  size_t marking_debt_ = 0;
+  bool major_due_ = false;
+  bool compaction_due_ = false;
+  size_t holes_after_compaction_ = 0;
+
+  std::atomic<ptrdiff_t> malloc_increase_ = 0;  ///< Since the last collection.
+  std::atomic<ptrdiff_t> malloc_total_ = 0;
+  size_t malloc_total_after_major_ = 0;
+};
+
+}  // namespace cowherd::gc
