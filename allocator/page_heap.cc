@@ -57,6 +57,44 @@ Span* PageHeap::allocate(size_t bytes, size_t alignment, size_t slot_size, size_
   return span;
 }
 
+bool PageHeap::resize_large(Span& span, size_t bytes) {
+  if (bytes > kLargestRequest) return false;
+  const size_t old_bytes = span.bytes;
+  const uintptr_t end = span.start + align_up(bytes, page_size());
+  if (end >= span.end()) {
+    if (!extend(span, end)) return false;
+  } else {
+    if (!descriptors_.reserve(1)) return false;
+    Span& tail = descriptors_.take();
+    tail.segment = span.segment;
+    tail.start = end;
+    tail.bytes = span.end() - end;
+    tail.state = SpanState::kDirty;
+    span.bytes -= tail.bytes;
+    list(join_neighbours(tail));
+  }
+  span.extent = span.slot_size = bytes;
+  used_bytes_ += span.bytes - old_bytes;
+  return true;
+}
+
+bool PageHeap::extend(Span& span, uintptr_t end) {
+  if (end > span.segment->end()) return false;
+  for (uintptr_t at = span.end(); at < end; at = map_.entry(at)->end()) {
+    if (map_.entry(at)->state == SpanState::kInUse) return false;
+  }
+  while (span.end() < end) {
+    Span& run = *map_.entry(span.end());
+    runs_like(run).remove(run);
+    for (; run.bytes != 0 && run.start < end; run.start += page_size(), run.bytes -= page_size()) {
+      map_.entry(run.start) = &span;
+    }
+    span.bytes = run.start - span.start;
+    run.bytes != 0 ? list(run) : descriptors_.give_back(run);
+  }
+  return true;
+}
+
 Span* PageHeap::take_run(size_t bytes, size_t alignment) {
   if (!descriptors_.reserve(3)) return nullptr;  // A new segment, and a remainder at either end.
   const size_t padded = bytes + alignment - page_size();

@@ -30,6 +30,8 @@ class PageHeap {
   [[nodiscard]] Span* allocate_slots(SizeClass size_class);
   /// A span with one free slot of `bytes`, at a multiple of `alignment`, a power of two.
   [[nodiscard]] Span* allocate_large(size_t bytes, size_t alignment = 1);
+  /// Changes the length of a large span where it lies. False when what follows it is in the way.
+  [[nodiscard]] bool resize_large(Span& span, size_t bytes);
   /// The span is on no list, and the client's further bitmaps are clear.
   void release(Span& span);
 
@@ -57,6 +59,7 @@ class PageHeap {
  private:
   Span* allocate(size_t bytes, size_t alignment, size_t slot_size, size_t slot_count);
   Span* take_run(size_t bytes, size_t alignment);
+  bool extend(Span& span, uintptr_t end);
   Span* grow(size_t bytes, size_t alignment);
   Span& split(Span& run, size_t front_bytes);
   void list(Span& run);

@@ -15,6 +15,7 @@ class PageMap {
     page_shift_ = std::countr_zero(std::max({page_size, kMinPageSize, os::page_size()}));
     return regions_.open();
   }
+  [[nodiscard]] bool is_open() const { return regions_.data() != nullptr; }
   void close() { regions_.close(); }
 
   [[nodiscard]] size_t page_size() const { return size_t{1} << page_shift_; }

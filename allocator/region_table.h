@@ -19,11 +19,12 @@ class RegionTable {
  public:
   [[nodiscard]] bool open() {
     regions_ = reinterpret_cast<Slot*>(os::map_sparse(kRegionCount * sizeof(Slot)));
+    count_ = regions_ != nullptr ? kRegionCount : 0;
     return regions_ != nullptr;
   }
 
   void close() {
-    if (regions_ == nullptr) return;
+    if (std::exchange(count_, 0) == 0) return;
     for (Entry* entry = entries_.exchange(nullptr); entry != nullptr;) {
       os::unmap(std::exchange(entry, entry->next), entry_bytes());
     }
@@ -33,7 +34,7 @@ class RegionTable {
   /// Null for an address that no covered range comes near. Any value may be asked about.
   [[nodiscard]] Region* find(uintptr_t address) const {
     const size_t index = address >> kRegionShift;
-    return index < kRegionCount ? regions_[index].load(std::memory_order_acquire) : nullptr;
+    return index < count_ ? regions_[index].load(std::memory_order_acquire) : nullptr;
   }
   /// For an address in a covered range.
   [[nodiscard]] Region& at(uintptr_t address) const {
@@ -68,6 +69,7 @@ class RegionTable {
   static size_t entry_bytes() { return align_up(sizeof(Entry), os::page_size()); }
 
   Slot* regions_ = nullptr;
+  size_t count_ = 0;  ///< Zero until the table is open, so that `find` may be called before.
   std::atomic<Entry*> entries_ = nullptr;
 };
 

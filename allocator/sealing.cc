@@ -40,6 +40,11 @@ void seal(Span& span) {
   if (span.link != nullptr) span.bin->file(span);
 }
 
+void unseal(Span& span) {
+  span.bin->remove(span);
+  span.open_parts.store(kAllParts, kRelaxed);
+}
+
 void reopen(Span& span, const os::Pagemap& pagemap) {
   const size_t part = span.part_size();
   uint64_t closed = 0;
@@ -72,8 +77,7 @@ Span* Sealing::instead_of_growing(Bin& bin, size_t heap_bytes) {
   vain_probes_.store(vain + 1, kRelaxed);
   Span* span = bin.next_sealed();
   if (capped_.load(kRelaxed) && passed_over > heap_bytes / kCapDivisor) {
-    bin.remove(*span);
-    span->open_parts.store(kAllParts, kRelaxed);
+    unseal(*span);
     return span;
   }
   passed_over_.store(passed_over + span->bytes, kRelaxed);

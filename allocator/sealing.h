@@ -14,6 +14,9 @@ namespace cowherd {
 /// caller holds the lock of the span's bin.
 void seal(Span& span);
 
+/// Gives up on sharing a span, and takes it off its list.
+void unseal(Span& span);
+
 /// Opens the parts of a sealed span that are wholly free, absent, or already this process's own.
 /// Without a readable pagemap that is the wholly free ones. The caller files the span again.
 void reopen(Span& span, const os::Pagemap& pagemap);

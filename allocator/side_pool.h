@@ -16,7 +16,7 @@ class SidePool {
   static constexpr size_t kPlaneBytes = 512 * kKiB;
   static constexpr size_t kLargestBlock = kPlaneBytes / 2;
 
-  explicit SidePool(size_t planes = 1) : planes_(planes) {}
+  constexpr explicit SidePool(size_t planes = 1) : planes_(planes) {}
   SidePool(const SidePool&) = delete;
   SidePool& operator=(const SidePool&) = delete;
   ~SidePool();

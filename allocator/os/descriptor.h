@@ -1,6 +1,7 @@
 // An owned file descriptor.
 #pragma once
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <utility>
@@ -17,7 +18,7 @@ class Descriptor {
     return *this;
   }
   ~Descriptor() {
-    if (number_ >= 0) close(number_);
+    if (number_ >= 0) syscall(SYS_close, number_);  // libc's close can cancel the thread.
   }
 
   explicit operator bool() const { return number_ >= 0; }

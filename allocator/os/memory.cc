@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "allocator/os/keep_errno.h"
@@ -15,7 +16,9 @@ constinit Kernel kernel = {
     .mremap = [](void* address, size_t bytes, size_t new_bytes, int flags,
                  void* target) { return ::mremap(address, bytes, new_bytes, flags, target); },
     .madvise = ::madvise,
-    .open = [](const char* path, int flags) { return ::open(path, flags); },
+    // libc's open can cancel the thread, and another preload may wrap it with code that allocates.
+    .open = [](const char* path,
+               int flags) { return static_cast<int>(syscall(SYS_openat, AT_FDCWD, path, flags)); },
 };
 
 namespace {
@@ -30,6 +33,12 @@ std::byte* map_near(uintptr_t hint, size_t bytes) {
   void* start = kernel.mmap(reinterpret_cast<void*>(hint), bytes, PROT_READ | PROT_WRITE,
                             MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   return start == MAP_FAILED ? nullptr : static_cast<std::byte*>(start);
+}
+
+std::byte* remap_with(int flags, void* start, size_t bytes, size_t new_bytes) {
+  const KeepErrno keep;
+  void* moved = kernel.mremap(start, bytes, new_bytes, flags, nullptr);
+  return moved == MAP_FAILED ? nullptr : static_cast<std::byte*>(moved);
 }
 
 }  // namespace
@@ -68,15 +77,12 @@ void unmap(void* start, size_t bytes) {
   if (kernel.munmap(start, bytes) != 0) purge(start, bytes);
 }
 
-bool resize_in_place(void* start, size_t bytes, size_t new_bytes) {
-  const KeepErrno keep;
-  return kernel.mremap(start, bytes, new_bytes, 0, nullptr) != MAP_FAILED;
+std::byte* remap(void* start, size_t bytes, size_t new_bytes) {
+  return remap_with(MREMAP_MAYMOVE, start, bytes, new_bytes);
 }
 
-bool move_over(void* start, size_t bytes, void* target, size_t target_bytes) {
-  const KeepErrno keep;
-  return kernel.mremap(start, bytes, target_bytes, MREMAP_MAYMOVE | MREMAP_FIXED, target) !=
-         MAP_FAILED;
+std::byte* move_out(void* start, size_t bytes) {
+  return remap_with(MREMAP_MAYMOVE | MREMAP_DONTUNMAP, start, bytes, bytes);
 }
 
 bool purge(void* start, size_t bytes) { return advise(start, bytes, MADV_DONTNEED); }

@@ -48,10 +48,12 @@ inline size_t page_size() { return kernel.getpagesize(); }
 [[nodiscard]] std::byte* map_aligned(size_t bytes, size_t alignment);
 void unmap(void* start, size_t bytes);
 
-/// Grows or shrinks a mapping where it lies.
-[[nodiscard]] bool resize_in_place(void* start, size_t bytes, size_t new_bytes);
-/// Moves a mapping's pages, without copying them, over the mapping at `target`.
-[[nodiscard]] bool move_over(void* start, size_t bytes, void* target, size_t target_bytes);
+/// Grows or shrinks a mapping, and moves its pages without copying them if it must. Null on
+/// failure.
+[[nodiscard]] std::byte* remap(void* start, size_t bytes, size_t new_bytes);
+/// Moves pages into a new mapping. The old addresses stay mapped, and read as zero. Null on
+/// failure.
+[[nodiscard]] std::byte* move_out(void* start, size_t bytes);
 
 /// Gives the pages back and keeps the addresses, which then read as zero. False when the kernel
 /// refuses, as it does for locked memory: the contents are then unchanged.

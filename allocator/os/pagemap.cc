@@ -1,6 +1,7 @@
 #include "allocator/os/pagemap.h"
 
 #include <fcntl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -26,7 +27,7 @@ Pagemap Pagemap::of(pid_t process) {
 
 bool Pagemap::read(uintptr_t address, std::span<PagemapEntry> entries) const {
   const auto offset = static_cast<off_t>(address / page_size() * sizeof(PagemapEntry));
-  return pread(file_.get(), entries.data(), entries.size_bytes(), offset) ==
+  return syscall(SYS_pread64, file_.get(), entries.data(), entries.size_bytes(), offset) ==
          static_cast<ssize_t>(entries.size_bytes());
 }
 

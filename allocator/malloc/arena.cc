@@ -1,0 +1,229 @@
+#include "allocator/malloc/arena.h"
+
+#include "allocator/malloc/misuse.h"
+
+namespace cowherd::dropin {
+
+constinit PageMap page_map;
+
+namespace {
+
+void set_tag(const Span& span, Tag tag) {
+  if (page_map.find_tag(span.start) == tag) return;
+  for (uintptr_t page = span.start; page < span.end(); page += page_map.page_size()) {
+    page_map.tag(page).store(tag, std::memory_order_relaxed);
+  }
+}
+
+void* slot_at(const Span& span, SlotIndex slot) {
+  return reinterpret_cast<void*>(span.address_of(slot));
+}
+
+/// Holes are scattered, so an open span is searched by words and not by runs.
+size_t take_from_open(const Span& span, std::span<void*> slots) {
+  const size_t wanted = std::min<size_t>(slots.size(), span.slot_count - span.used);
+  const size_t slot_size = span.slot_size;
+  size_t count = 0;
+  for (size_t index = 0; count < wanted; ++index) {
+    const uintptr_t first = span.address_of(index * kWordBits);
+    uint64_t holes = ~span.bits[index];
+    for (; holes != 0 && count < wanted; holes &= holes - 1) {
+      slots[count++] = reinterpret_cast<void*>(first + std::countr_zero(holes) * slot_size);
+    }
+    span.bits[index] = ~holes;
+  }
+  return count;
+}
+
+size_t take_from_sealed(const Span& span, std::span<void*> slots) {
+  size_t count = 0;
+  for (SlotRange run; count < slots.size();) {
+    run = span.next_free_run(run.end, slots.size() - count);
+    if (run.empty()) break;
+    span.allocated().set(run);
+    for (SlotIndex slot = run.begin; slot < run.end; ++slot) slots[count++] = slot_at(span, slot);
+  }
+  return count;
+}
+
+/// For a block that was a slot when it was freed into a cache.
+ArenaSpan& span_of_cached(const void* block) {
+  Span* span = page_map.find(address_of(block));
+  if (span == nullptr || span->bin == nullptr) misuse::not_allocated(block);
+  return static_cast<ArenaSpan&>(*span);
+}
+
+void purge_holes(const Span& span) {
+  if (span.bin != nullptr && span.bytes - span.used * span.slot_size >= os::page_size()) {
+    span.purge_holes();
+  }
+}
+
+}  // namespace
+
+ArenaSpan* span_of(const void* block) {
+  Span* span = page_map.find(address_of(block));
+  if (span != nullptr && slot_at(*span, span->slot_of(address_of(block))) != block) {
+    misuse::inside_block(block);
+  }
+  return static_cast<ArenaSpan*>(span);
+}
+
+Arena::Arena() : pages_(page_map, {.descriptor_bytes = sizeof(ArenaSpan)}) {}
+
+size_t Arena::take_slots(SizeClass size_class, std::span<void*> slots) {
+  const os::Locked locked(mutex_);
+  Bin& bin = bins_[size_class];
+  size_t count = 0;
+  // The heap grows only for the slot that is needed now, never to round a batch off.
+  for (Span* span = span_to_fill(size_class); span != nullptr; span = bin.take_fullest()) {
+    const std::span<void*> rest = slots.subspan(count);
+    const bool sealed = span->sealed();
+    const size_t taken = sealed ? take_from_sealed(*span, rest) : take_from_open(*span, rest);
+    if (!sealed) set_tag(*span, size_class);
+    span->used += taken;
+    bin.file(*span);
+    count += taken;
+    if (count == slots.size()) break;
+  }
+  return count;
+}
+
+Span* Arena::span_to_fill(SizeClass size_class) {
+  Bin& bin = bins_[size_class];
+  if (Span* span = bin.take_fullest()) return span;
+  if (slot_bytes_ >= most_slot_bytes_) {
+    if (Span* span = sealing_.instead_of_growing(bin, pages_.used_bytes())) return span;
+  }
+  auto* span = static_cast<ArenaSpan*>(pages_.allocate_slots(size_class));
+  if (span == nullptr) {
+    // Copying a shared page is better than failing.
+    Span* sealed = bin.next_sealed();
+    if (sealed != nullptr) unseal(*sealed);
+    return sealed;
+  }
+  span->arena = this;
+  span->bin = &bin;
+  slot_bytes_ += span->bytes;
+  most_slot_bytes_ = std::max(most_slot_bytes_, slot_bytes_);
+  retention_.review(pages_);
+  return span;
+}
+
+void Arena::release_slots(std::span<void*> slots) {
+  while (!slots.empty()) slots = slots.first(span_of_cached(slots[0]).arena->release_own(slots));
+}
+
+/// Moves the slots of other arenas to the front, and counts them.
+size_t Arena::release_own(std::span<void*> slots) {
+  const os::Locked locked(mutex_);
+  size_t others = 0;
+  for (auto next = slots.begin(); next != slots.end();) {
+    ArenaSpan& span = span_of_cached(*next);
+    if (span.arena != this) {
+      slots[others++] = *next++;
+      continue;
+    }
+    const auto first = next;
+    do {
+      const SlotIndex slot = span.slot_of(address_of(*next));
+      if (slot_at(span, slot) != *next) misuse::inside_block(*next);
+      if (!span.allocated().test(slot)) misuse::freed_twice(*next);
+      span.allocated().clear(slot);
+    } while (++next != slots.end() && span.holds(address_of(*next)));
+    span.used -= next - first;
+    settle(span);
+  }
+  return others;
+}
+
+void Arena::settle(Span& span) {
+  if (span.used != 0) return span.bin->file(span);
+  span.bin->remove(span);
+  set_tag(span, kNoSlots);
+  slot_bytes_ -= span.bytes;
+  pages_.release(span);
+  retention_.review(pages_);
+}
+
+Arena::Large Arena::take_large(size_t bytes, size_t alignment) {
+  const os::Locked locked(mutex_);
+  auto* span = static_cast<ArenaSpan*>(pages_.allocate_large(bytes, alignment));
+  if (span == nullptr) return {};
+  span->arena = this;
+  span->allocated().set(0);
+  span->used = 1;
+  retention_.review(pages_);
+  return {slot_at(*span, 0), span->zeroed};
+}
+
+bool Arena::resize_large(Span& span, size_t bytes) {
+  const os::Locked locked(mutex_);
+  if (!pages_.resize_large(span, bytes)) return false;
+  retention_.review(pages_);
+  return true;
+}
+
+void Arena::release_large(Span& span) {
+  const os::Locked locked(mutex_);
+  pages_.release(span);
+  retention_.review(pages_);
+}
+
+void Arena::tend() {
+  if (!mutex_.try_lock()) return;
+  retention_.review(pages_);
+  mutex_.unlock();
+}
+
+void Arena::trim() {
+  const os::Locked locked(mutex_);
+  pages_.for_each_span(purge_holes);
+  retention_.release_all(pages_);
+}
+
+void Arena::before_fork() {
+  mutex_.lock();
+  // A free page that both sides inherit is of use to neither: writing to it makes another.
+  retention_.release_all(pages_);
+  most_slot_bytes_ = slot_bytes_;
+  pages_.for_each_span([](Span& span) {
+    if (span.bin == nullptr || span.open() == 0) return;
+    seal(span);
+    set_tag(span, kSealed);
+  });
+}
+
+void Arena::after_fork(bool in_child) {
+  in_child ? sealing_.after_fork_in_child() : sealing_.after_fork_in_parent();
+  mutex_.unlock();
+}
+
+void Arena::add_usage(Usage& usage) {
+  const os::Locked locked(mutex_);
+  pages_.for_each_span([&](const Span& span) {
+    const size_t allocated = span.used * span.slot_size;
+    usage.allocated += allocated;
+    (span.sealed() ? usage.sealed_holes : usage.holes) += span.extent - allocated;
+  });
+  usage.retained += pages_.dirty_bytes();
+  usage.mapped += pages_.segments().total_bytes();
+}
+
+void Arena::verify() {
+  const os::Locked locked(mutex_);
+  pages_.verify();
+  for (const Bin& bin : bins_) bin.verify();
+  size_t slot_bytes = 0;
+  pages_.for_each_span([&](const Span& span) {
+    COWHERD_CHECK(span.used != 0 && static_cast<const ArenaSpan&>(span).arena == this);
+    COWHERD_CHECK((span.link != nullptr) == (span.used < span.slot_count));
+    const Tag tag = page_map.find_tag(span.end() - 1);
+    if (span.bin == nullptr) return COWHERD_CHECK(tag == kNoSlots);
+    COWHERD_CHECK(tag == kSealed || (!span.sealed() && tag == size_class_of(span.slot_size)));
+    slot_bytes += span.bytes;
+  });
+  COWHERD_CHECK(slot_bytes == slot_bytes_);
+}
+
+}  // namespace cowherd::dropin

@@ -1,0 +1,27 @@
+// Decides how many free pages an arena keeps resident. There is no thread to do it later, so pages
+// go back at once, until the program shows that it comes back for them.
+#pragma once
+
+#include "allocator/page_heap.h"
+
+namespace cowherd::dropin {
+
+/// Guarded by its arena's lock.
+class Retention {
+ public:
+  /// To be called after pages were taken or released, and now and then.
+  void review(PageHeap& pages);
+  /// Returns every free page, and forgets what was learned.
+  void release_all(PageHeap& pages);
+
+ private:
+  void trim(PageHeap& pages, size_t keep);
+
+  size_t resident_ = 0;   ///< Used and dirty bytes at the last review.
+  size_t purged_ = 0;     ///< Given back lately, and not taken again.
+  size_t allowance_ = 0;  ///< Given back and then taken again: so much more is kept.
+  size_t idle_ = 0;       ///< The fewest dirty bytes during this second.
+  int64_t second_started_ms_ = 0;
+};
+
+}  // namespace cowherd::dropin
