@@ -4,6 +4,9 @@ if(COWHERD_SANITIZE)
 endif()
 
 cowherd_guest_library(cowherd-preload cowherd
+  adapters/adapters.cc
+  adapters/python.cc
+  adapters/python_frames.cc
   channel.cc
   greeting.cc
   imports.cc
@@ -13,6 +16,7 @@ cowherd_guest_library(cowherd-preload cowherd
   next.cc
   process_hooks.cc
   recorder.cc
+  source_stack.cc
   startup.cc
   unwinder.cc
 )

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 
 #include "preload/channel.h"
 
@@ -37,6 +38,25 @@ class AddressSet {
 
   /// The address must be in the set.
   void erase(uintptr_t address) { flip(word_of(**leaf_of(address), address), bit_of(address)); }
+
+  /// Visits the members from `first` to `last`, and perhaps a few neighbours. `visit` may erase the
+  /// one that it is given.
+  template <class Visit>
+  void for_each_near(uintptr_t first, uintptr_t last, Visit visit) const {
+    constexpr uintptr_t kWordSpan = 16 * 64;
+    for (uintptr_t at = first / kWordSpan * kWordSpan; at <= last; at += kWordSpan) {
+      Leaf* leaf = __atomic_load_n(leaf_of(at), __ATOMIC_ACQUIRE);
+      if (leaf == nullptr) {
+        at |= (uintptr_t{1} << kLeafShift) - kWordSpan;
+        continue;
+      }
+      for (const uintptr_t start : {at, at + 8}) {
+        for (uint64_t bits = word_of(*leaf, start).load(kRelaxed); bits != 0; bits &= bits - 1) {
+          visit(start + 16 * __builtin_ctzll(bits));
+        }
+      }
+    }
+  }
 
  private:
   static constexpr auto kRelaxed = std::memory_order_relaxed;

@@ -9,6 +9,7 @@
 
 #include "allocator/os/keep_errno.h"
 #include "allocator/os/memory.h"
+#include "preload/adapters/adapters.h"
 #include "preload/channel.h"
 #include "preload/next.h"
 #include "preload/recorder.h"
@@ -32,7 +33,9 @@ void record_gone(Kind kind, uintptr_t start, size_t bytes) {
 
 void record_new(uintptr_t start, size_t bytes, uintptr_t caller) {
   if (!start_recording() || !channel::is_open()) return;
-  const bool by_malloc = object_at(caller) == malloc_library();
+  const link_map* from = object_at(caller);
+  const bool by_malloc = from == malloc_library();
+  adapters::notice(from);
   recorder::record_mapping({start, bytes},
                            by_malloc ? MappingOwner::kMalloc : MappingOwner::kProgram, caller);
 }

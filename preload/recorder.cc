@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 
 #include "allocator/os/keep_errno.h"
 #include "allocator/os/memory.h"
@@ -26,7 +27,7 @@ constexpr size_t kLargestCompared = 4 * kMiB;
 constinit Settings settings;
 /// Until a fork there is no saved page to compare with, and no page to count as inherited.
 constinit bool has_forked = false;
-constinit SourceWalker source_walker = nullptr;
+constinit std::atomic<SourceWalker> source_walker = nullptr;
 /// How far mapped memory has fallen. Racing threads only make it less exact.
 constinit std::atomic<size_t> bytes_below_peak = 0;
 constinit std::atomic<int64_t> last_peak_check = 0;
@@ -79,25 +80,28 @@ bool overlaps_selected_page(Block block) {
   return false;
 }
 
-/// Apart, so that only interpreters pay for its buffer in stack space.
-[[gnu::noinline]] void send_with_source(Record record, std::span<const uintptr_t> native,
-                                        const char* type) {
-  alignas(uintptr_t) std::byte buffer[kLargestPayload];
-  std::ranges::copy(std::as_bytes(native), buffer);
-  SourceStack source({buffer + native.size_bytes(), std::end(buffer)});
+/// Apart, so that only interpreters pay for its buffers in stack space.
+[[gnu::noinline]] void send_with_source(Record record, uintptr_t caller, const char* type) {
+  SourceStack source;
   if (type != nullptr) source.add(SourceLanguage::kType, type, {}, 0);
-  if (source_walker != nullptr) source_walker(source);
-  channel::send_with_stack(record,
-                           {{buffer, native.size_bytes() + source.finish()}, native.size()});
+  const size_t typed = source.frames().size();
+  if (const SourceWalker walk = source_walker) walk(source);
+  const size_t depth = source.frames().size() > typed ? kDeepestBelowSource : kDeepestStack;
+  uintptr_t buffer[kDeepestStack + unwinder::kOwnFrames + kDeepestSource];
+  std::span<uintptr_t> native = unwinder::backtrace({buffer, depth + unwinder::kOwnFrames}, caller);
+  native = native.first(std::min(native.size(), depth));
+  std::memcpy(native.data() + native.size(), source.frames().data(), source.frames().size_bytes());
+  const std::span whole(native.data(), native.size() + source.frames().size());
+  channel::send_with_stack(record, {std::as_bytes(whole), native.size()});
 }
 
 [[gnu::always_inline]] inline void send_with_stack(Record record, uintptr_t caller,
                                                    const char* type) {
   const Pause pause;
   const os::KeepErrno keep;
+  if (source_walker != nullptr || type != nullptr) return send_with_source(record, caller, type);
   uintptr_t buffer[kDeepestStack + unwinder::kOwnFrames];
   const std::span<const uintptr_t> native = unwinder::backtrace(buffer, caller);
-  if (source_walker != nullptr || type != nullptr) return send_with_source(record, native, type);
   channel::send_with_stack(record, {std::as_bytes(native), native.size()});
 }
 

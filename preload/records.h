@@ -50,6 +50,7 @@ struct Greeting {
 struct Settings {
   uint64_t sample_bytes = 0;  ///< The mean distance between sampled bytes; 0 for every block.
   bool track_blocks = false;
+  bool use_adapters = false;
 };
 
 /// Blocks this large are all recorded.
@@ -74,7 +75,9 @@ enum class MappingOwner : uint8_t { kProgram, kMalloc, kProfiler };
 /// `address` and `size` are a range of memory, unless stated otherwise.
 enum class Kind : uint8_t {
   kStarted,   ///< address: the malloc in use; flags: kOwnMalloc, kNoUnwinder.
-  kStack,     ///< Defines the slot `stack`. Payload: `size` return addresses, then source frames.
+  kStack,     ///< Defines the slot `stack`. Payload: `size` return addresses, then SourceFrames.
+  kName,      ///< Defines the name `address`. detail: a SourceLanguage. Payload: `size` bytes of a
+              ///< function, then its file.
   kAllocate,  ///< detail: a Level; flags: kSampled, kInPlace.
   kRelease,   ///< detail: a Level.
   kRestore,   ///< detail: a Level. The block just released lives on after all.
@@ -109,16 +112,18 @@ enum class TimelineEvent : uint8_t { kMinorCollection, kMajorCollection, kCompac
 inline constexpr size_t kStackSlots = 16384;
 inline constexpr uint16_t kNoStack = UINT16_MAX;
 inline constexpr size_t kDeepestStack = 96;
+inline constexpr size_t kDeepestSource = 160;
+/// Native frames kept below a source line. Those further out are mostly the interpreter's own.
+inline constexpr size_t kDeepestBelowSource = 12;
 
 /// kType is no call: its `function` names the type of the object.
 enum class SourceLanguage : uint8_t { kRuby, kPython, kType };
 
-/// Followed by the two names, without terminators or padding.
-struct SourceFrameHeader {
-  uint32_t line;
-  SourceLanguage language;
-  uint8_t function_bytes;
-  uint16_t file_bytes;
+struct SourceFrame {
+  static constexpr uint32_t kLastLine = (1 << 20) - 1;
+
+  uint64_t name : 44;  ///< A hash, which a kName record has defined.
+  uint64_t line : 20;
 };
 
 struct Record {

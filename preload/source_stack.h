@@ -1,7 +1,6 @@
-// The frames that an interpreter adds to a sample.
+// The frames that an adapter adds to a sample.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <span>
 #include <string_view>
@@ -10,40 +9,23 @@
 
 namespace cowherd::preload {
 
-/// Copies the names, so they need last only for the call. Innermost frames come first.
+/// Innermost frames come first. Names are sent when first seen, so they need last only for the
+/// call, and a frame takes one word however long they are.
 class SourceStack {
  public:
-  explicit SourceStack(std::span<std::byte> room) : room_(room) {}
+  /// Longer names are cut: a function keeps its start, and a file its end.
+  static constexpr size_t kLongestFunction = 256;
+  static constexpr size_t kLongestFile = 1024;
 
   /// False once there is no room, when the walk may as well end.
   bool add(SourceLanguage language, std::string_view function, std::string_view file,
-           uint32_t line) {
-    const SourceFrameHeader header{line, language,
-                                   static_cast<uint8_t>(std::min<size_t>(function.size(), 255)),
-                                   static_cast<uint16_t>(std::min<size_t>(file.size(), 1024))};
-    if (used_ + sizeof header + header.function_bytes + header.file_bytes > room_.size()) {
-      return false;
-    }
-    append(&header, sizeof header);
-    append(function.data(), header.function_bytes);
-    append(file.data() + file.size() - header.file_bytes, header.file_bytes);
-    return true;
-  }
+           uint32_t line);
 
-  /// Pads the frames to whole words, and returns the bytes that they then take.
-  size_t finish() {
-    while (used_ % sizeof(uint64_t) != 0) room_[used_++] = {};
-    return used_;
-  }
+  [[nodiscard]] std::span<const SourceFrame> frames() const { return {frames_, depth_}; }
 
  private:
-  void append(const void* bytes, size_t count) {
-    std::copy_n(static_cast<const std::byte*>(bytes), count, room_.data() + used_);
-    used_ += count;
-  }
-
-  std::span<std::byte> room_;
-  size_t used_ = 0;
+  SourceFrame frames_[kDeepestSource];
+  size_t depth_ = 0;
 };
 
 }  // namespace cowherd::preload

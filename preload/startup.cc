@@ -6,6 +6,7 @@
 
 #include "allocator/os/keep_errno.h"
 #include "allocator/os/memory.h"
+#include "preload/adapters/adapters.h"
 #include "preload/channel.h"
 #include "preload/malloc_hooks.h"
 #include "preload/recorder.h"
@@ -29,6 +30,7 @@ void join_run(const Settings& settings) {
   if (settings.track_blocks && !unwinder::load()) flags |= kNoUnwinder;
   channel::send(
       {.kind = Kind::kStarted, .flags = flags, .address = address_of(next_malloc.address)});
+  if (settings.track_blocks && settings.use_adapters) adapters::start();
 }
 
 [[gnu::constructor, gnu::noinline]] void start() {

@@ -98,9 +98,10 @@ TEST(ProcessLog, AWeekOfMeasurementsStaysShortAndEven) {
 
 TEST(Sites, AnArenaAndItsObjectsNeverCountTwice) {
   StackTable stacks;
+  uint32_t names = 0;
   const auto stack_of = [&](const char* function) {
-    return stacks.intern(
-        std::array{stacks.intern(preload::SourceLanguage::kRuby, function, "", 1)});
+    stacks.define_name(++names, preload::SourceLanguage::kRuby, function, "");
+    return stacks.intern(std::array{stacks.intern(preload::SourceFrame{names, 1})});
   };
   const Range arena{kPageBytes << 20, (kPageBytes << 20) + 100 * kPageBytes};
   Scan own{.mappings = {{.start = arena.start, .end = arena.end, .name = "[heap]"}}};

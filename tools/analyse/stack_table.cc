@@ -1,5 +1,7 @@
 #include "tools/analyse/stack_table.h"
 
+#include <bit>
+
 namespace cowherd::analyse {
 
 using preload::SourceLanguage;
@@ -14,14 +16,19 @@ CallId StackTable::intern(symbols::CodeAddress address) {
   return entry->second;
 }
 
-CallId StackTable::intern(SourceLanguage language, std::string_view function, std::string_view file,
-                          uint32_t line) {
-  SourceCall call(language, function, file, line);
-  // Code that is generated at run time brings new names for ever.
-  if (has_cut_stacks() && !source_ids_.contains(call)) call = {language, "", "", 0};
-  const auto [entry, is_new] = source_ids_.try_emplace(std::move(call), calls_.size());
-  if (is_new) calls_.push_back({.source = &entry->first});
-  return entry->second;
+void StackTable::define_name(uint64_t name, SourceLanguage language, std::string_view function,
+                             std::string_view file) {
+  if (names_.size() >= kMostNames) return;
+  names_.try_emplace(name, Name{language, std::string(function), std::string(file)});
+}
+
+CallId StackTable::intern(preload::SourceFrame frame) {
+  const auto key = std::bit_cast<uint64_t>(frame);
+  if (const auto known = source_ids_.find(key); known != source_ids_.end()) return known->second;
+  const auto name = names_.find(frame.name);
+  if (name == names_.end()) return intern(symbols::CodeAddress{});
+  calls_.push_back({.source = &name->second, .line = static_cast<uint32_t>(frame.line)});
+  return source_ids_[key] = calls_.size() - 1;
 }
 
 StackId StackTable::intern(std::span<const CallId> calls) {
@@ -38,16 +45,18 @@ Stack StackTable::Exporter::stack(StackId id) {
   Stack stack;
   for (const CallId call_id : *table_.stacks_[id]) {
     const Call& call = table_.calls_[call_id];
-    if (call.source != nullptr && std::get<0>(*call.source) == SourceLanguage::kType) continue;
+    if (call.source != nullptr && call.source->language == SourceLanguage::kType) continue;
     const auto [entry, is_new] = frames_.try_emplace(call_id, draft_.capture.frames.size());
     stack.push_back(entry->second);
     if (!is_new) continue;
     draft_.addresses.push_back(call.address);
     Frame& frame = draft_.capture.frames.emplace_back();
     if (call.source != nullptr) {
-      SourceLanguage language{};
-      std::tie(language, frame.function, frame.file, frame.line) = *call.source;
-      frame.language = language == SourceLanguage::kRuby ? Language::kRuby : Language::kPython;
+      frame.function = call.source->function;
+      frame.file = call.source->file;
+      frame.line = call.line;
+      frame.language =
+          call.source->language == SourceLanguage::kRuby ? Language::kRuby : Language::kPython;
     } else if (call.address.module == nullptr) {
       frame.module = "[generated code]";
     }
@@ -57,10 +66,8 @@ Stack StackTable::Exporter::stack(StackId id) {
 
 std::string StackTable::Exporter::type(StackId id) const {
   for (const CallId call_id : *table_.stacks_[id]) {
-    const SourceCall* source = table_.calls_[call_id].source;
-    if (source != nullptr && std::get<0>(*source) == SourceLanguage::kType) {
-      return std::get<1>(*source);
-    }
+    const Name* source = table_.calls_[call_id].source;
+    if (source != nullptr && source->language == SourceLanguage::kType) return source->function;
   }
   return {};
 }

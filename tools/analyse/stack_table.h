@@ -6,7 +6,6 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <unordered_map>
 #include <vector>
 
@@ -26,8 +25,9 @@ class StackTable {
   StackTable();
 
   [[nodiscard]] CallId intern(symbols::CodeAddress address);
-  [[nodiscard]] CallId intern(preload::SourceLanguage language, std::string_view function,
-                              std::string_view file, uint32_t line);
+  void define_name(uint64_t name, preload::SourceLanguage language, std::string_view function,
+                   std::string_view file);
+  [[nodiscard]] CallId intern(preload::SourceFrame frame);
   /// Once the table is full, a new stack keeps only its innermost calls.
   [[nodiscard]] StackId intern(std::span<const CallId> calls);
 
@@ -49,16 +49,25 @@ class StackTable {
  private:
   static constexpr size_t kMostWholeStacks = 200'000;
 
-  using SourceCall = std::tuple<preload::SourceLanguage, std::string, std::string, uint32_t>;
+  /// Code that is generated at run time brings new names for ever.
+  static constexpr size_t kMostNames = 500'000;
+
+  struct Name {
+    preload::SourceLanguage language;
+    std::string function;
+    std::string file;
+  };
   using Calls = std::u32string;  // For its hash.
   struct Call {
     symbols::CodeAddress address;
-    const SourceCall* source = nullptr;
+    const Name* source = nullptr;
+    uint32_t line = 0;
   };
 
   std::vector<Call> calls_;
   std::map<symbols::CodeAddress, CallId> native_ids_;
-  std::map<SourceCall, CallId> source_ids_;
+  std::unordered_map<uint64_t, Name> names_;
+  std::unordered_map<uint64_t, CallId> source_ids_;
   std::vector<const Calls*> stacks_;
   std::unordered_map<Calls, StackId> stack_ids_;
 };

@@ -102,7 +102,9 @@ Command run_command() {
                   {"--sample", "BYTES|all", "The mean distance between samples (16k); all is exact",
                    [settings](const std::string& text) {
                      settings->options.sample_bytes = parse_interval(text);
-                   }}},
+                   }},
+                  flag("--no-adapters", "Do not look inside Ruby, Python or cowherd's collector",
+                       settings->options.no_adapters)},
       .program = &settings->options.command,
       .run = [settings] { return run(*settings); },
   };

@@ -142,6 +142,12 @@ void Observer::apply(const Record& record, std::span<const std::byte> payload) {
       return member_->discard(pages);
     case Kind::kStack:
       return define_stack(record, payload);
+    case Kind::kName: {
+      const std::string_view function = as_text(payload).substr(0, record.size);
+      return run_.stacks.define_name(record.address,
+                                     static_cast<preload::SourceLanguage>(record.detail), function,
+                                     as_text(payload).substr(function.size()));
+    }
     case Kind::kUnload:
       calls_.clear();
       code_ = {};
@@ -199,15 +205,10 @@ void Observer::define_stack(const Record& record, std::span<const std::byte> pay
     }
     if (known->second != kOwnCall) calls.push_back(known->second);
   }
-  for (preload::SourceFrameHeader frame; payload.size() >= sizeof frame;) {
+  for (preload::SourceFrame frame; payload.size() >= sizeof frame;) {
     std::memcpy(&frame, payload.data(), sizeof frame);
-    const std::string_view names = as_text(payload.subspan(sizeof frame));
-    const size_t length = frame.function_bytes + frame.file_bytes;
-    if (length > names.size()) break;
-    calls.push_back(run_.stacks.intern(frame.language, names.substr(0, frame.function_bytes),
-                                       names.substr(frame.function_bytes, frame.file_bytes),
-                                       frame.line));
-    payload = payload.subspan(sizeof frame + length);
+    payload = payload.subspan(sizeof frame);
+    calls.push_back(run_.stacks.intern(frame));
   }
   slots_.resize(preload::kStackSlots, analyse::kEmptyStack);
   slots_[record.stack % preload::kStackSlots] = run_.stacks.intern(calls);

@@ -44,7 +44,7 @@ class Session {
  public:
   explicit Session(const RecordOptions& options)
       : options_(options),
-        run_{.settings = {options.sample_bytes, !options.totals_only}},
+        run_{.settings = {options.sample_bytes, !options.totals_only, !options.no_adapters}},
         switchboard_(run_.settings),
         launch_(options, switchboard_.address(), signals_),
         faults_(options.totals_only ? FaultSampler()

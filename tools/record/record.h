@@ -23,6 +23,8 @@ struct RecordOptions {
   uint64_t sample_bytes = kDefaultSampleBytes;
   /// Count pages and nothing else: no sites, causes, writers, heap profile or symbols.
   bool totals_only = false;
+  /// Leave interpreters and collectors alone, so that their sites are native stacks.
+  bool no_adapters = false;
   /// Where the program's stdout and stderr go; its stdin is then empty. By default all are ours.
   std::optional<int> output;
   /// After this long the whole family is killed.
