@@ -4,6 +4,8 @@ add_library(cowherd_gc_core OBJECT
   policy.cc remembered.cc runs.cc settings.cc space.cc sweep.cc types.cc verifier.cc watch.cc)
 add_library(cowherd_gc_api OBJECT
   api.cc heap.cc heap_dump.cc lifecycle.cc roots.cc statistics.cc weak_objects.cc world.cc)
+# Work is stored a word at a time, and a load of both words at once would have to wait for that.
+set_source_files_properties(marker.cc PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
 foreach(objects cowherd_gc_core cowherd_gc_api)
   cowherd_guest_code(${objects})
   target_include_directories(${objects} PUBLIC include)

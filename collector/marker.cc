@@ -35,7 +35,9 @@ class MarkLoop {
       if (scope == Scope::kOld && block->is_young(slot)) return;
       if (!claim(block->marks().word(slot / kWordBits), slot)) return;
     }
-    if (block->scan_operand != 0) marker.push(block->work_for(slot));
+    if (block->scan_operand != 0) {
+      marker.push({start_of(*block, slot, reference) + block->scan_offset, block->scan_operand});
+    }
     if (marker.waiting_ != nullptr) [[unlikely]] {
       marker.wake_values_of(block->address_of(slot));
     }
@@ -49,6 +51,19 @@ class MarkLoop {
 
   [[gnu::noinline]] static void pass_on(Marker& old_marker, uintptr_t reference) {
     MarkLoop<Scope::kOld, false>::mark<false>(old_marker, align_down(reference, kWordBytes));
+  }
+
+  /// A reference nearly always is its object's start. Branching on that lets the processor go on
+  /// to the next object of a list while it is still looking this one up.
+  static uintptr_t start_of(const Block& block, SlotIndex slot, uintptr_t reference) {
+    uintptr_t start = block.address_of(slot);
+    uintptr_t opaque = reference;
+    asm("" : "+r"(opaque));
+    if (start == opaque) [[likely]] {
+      return reference;
+    }
+    asm volatile("" : "+r"(start));
+    return start;
   }
 
   static bool claim(uint64_t& word, SlotIndex slot) {

@@ -7,6 +7,7 @@ constexpr auto kRelaxed = std::memory_order_relaxed;
 /// Fewer old objects than this are not worth a major collection on their own account.
 constexpr size_t kLeastOldLimit = size_t{1} << 20;
 constexpr size_t kLeastHolesToCompact = kMiB;
+constexpr size_t kCapacitiesPerPeriod = 4;
 /// Marking goes on even when nothing survives, at this many references per byte allocated.
 constexpr double kSlowestMarking = 1.0 / 16;
 
@@ -27,6 +28,12 @@ void Policy::set_threads(size_t threads) {
 // A reference per surviving byte ends marking before the heap has grown by more than an eighth.
 void Policy::charge(size_t allocated_bytes) {
   allocated_ += allocated_bytes;
+  allocated_in_period_ += allocated_bytes;
+  if (allocated_in_period_ > kCapacitiesPerPeriod * capacity_) {
+    peak_pages_ = {0, peak_pages_[0]};
+    allocated_in_period_ = 0;
+  }
+  peak_pages_[0] = std::max(peak_pages_[0], space_.pages().used_bytes());
   marking_debt_ += static_cast<size_t>(static_cast<double>(allocated_bytes) * survival_);
 }
 
@@ -43,8 +50,12 @@ bool Policy::collection_due() const {
 
 size_t Policy::bytes_worth_keeping() const {
   const size_t headroom = capacity_ - std::min(capacity_, space_.census().used_bytes);
-  return headroom +
-         (settings_.generational == COW_ON ? std::max(nursery_, 2 * last_allocated_) : 0);
+  const size_t nursery =
+      settings_.generational == COW_ON ? std::max(nursery_, 2 * last_allocated_) : 0;
+  // Free runs are seldom the lengths that large objects need, so a quarter more is kept.
+  const size_t peak = std::max(peak_pages_[0], peak_pages_[1]);
+  const size_t below_peak = peak + peak / 4 - std::min(peak, space_.pages().used_bytes());
+  return std::max(headroom + nursery, below_peak);
 }
 
 size_t Policy::grown(size_t bytes, size_t least_step) const {

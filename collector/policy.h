@@ -1,6 +1,7 @@
 // When to collect, which way, and how far the heap may grow first.
 #pragma once
 
+#include <array>
 #include <atomic>
 
 #include "collector/settings.h"
@@ -25,7 +26,7 @@ class Policy {
   /// The references that incremental marking is behind by.
   [[nodiscard]] size_t marking_debt() const { return marking_debt_; }
   void pay_marking_debt(size_t work) { marking_debt_ -= std::min(work, marking_debt_); }
-  /// The empty pages that will be needed again before the next major collection.
+  /// The empty pages that will soon be needed again, to judge by the capacity and the recent past.
   [[nodiscard]] size_t bytes_worth_keeping() const;
 
   /// After each collection's pause. `settled` is false while a major one is under way.
@@ -50,6 +51,9 @@ class Policy {
   size_t old_limit_;
   size_t allocated_ = 0;       ///< Since the last collection.
   size_t last_allocated_ = 0;  ///< Between the last two.
+  /// The most page bytes in use, in this period of allocation and in the one before.
+  std::array<size_t, 2> peak_pages_{};
+  size_t allocated_in_period_ = 0;
   size_t used_after_collection_ = 0;
   double survival_ = 1;
   size_t marking_debt_ = 0;

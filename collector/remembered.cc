@@ -19,7 +19,11 @@ class CardScanner final : public Visitor {
   }
 
   void scan_flagged(uintptr_t begin, uintptr_t end) {
-    watch::take_flagged(begin, end, [&](uintptr_t card) { scan_card(card); });
+    watch::take_flagged(begin, end, [&](uintptr_t deck, uint64_t cards) {
+      // Remembered fields are scattered, so their cache misses had better overlap.
+      for_each_bit(cards, 0, [&](size_t card) { prefetch(deck + card * watch::kCardBytes); });
+      for_each_bit(cards, 0, [&](size_t card) { scan_card(deck + card * watch::kCardBytes); });
+    });
   }
 
   void scan_all_flagged() {
@@ -38,6 +42,14 @@ class CardScanner final : public Visitor {
   }
 
  private:
+  static void prefetch(uintptr_t card) {
+    constexpr uint64_t kWordsOfALine = 0xff;
+    uint64_t pending = ~watch::bits_of(card).load(std::memory_order_relaxed);
+    for (; pending != 0; pending &= ~(kWordsOfALine << (std::countr_zero(pending) & ~7))) {
+      __builtin_prefetch(field_at(card) + std::countr_zero(pending));
+    }
+  }
+
   void scan_card(uintptr_t card) {
     Block* block = space_.find(card);
     // The fields of a dead object that waits to be swept may dangle.
@@ -56,7 +68,7 @@ class CardScanner final : public Visitor {
         watch::start(first, end);
         scan_fields(object, card, words);
       } else if (block->age(object.index) != 0) {
-        watch::flag(card);  // It is traced for now, and the store will matter once it is old.
+        watch::keep(card, 0);  // It is traced for now, and the store will matter once it is old.
       }
     }
   }
@@ -69,7 +81,7 @@ class CardScanner final : public Visitor {
       if (std::exchange(last_traced_, start) == start) return;
       saw_young_ = false;
       type.trace(field_at(start), this);
-      if (saw_young_) watch::remember(start);
+      if (saw_young_) keep(start);
       if (marker_ != nullptr) marker_->visit_traced(type.trace, field_at(start));
     } else if (card + std::countr_zero(words) * kWordBytes == start) {
       const size_t near = std::min<size_t>(object.block->slot_size, COW_NEAR_BYTES);
@@ -80,13 +92,15 @@ class CardScanner final : public Visitor {
     }
   }
 
-  void scan_word(const Type& type, uintptr_t start, size_t offset) {
+  static void keep(uintptr_t word) { watch::keep(word, bit_of(word / kWordBytes)); }
+
+  [[gnu::always_inline]] void scan_word(const Type& type, uintptr_t start, size_t offset) {
     const uintptr_t field = start + offset;
     const uintptr_t value = load(field_at(field));
     if (value == 0 || !(type.conservative || is_laid_out(type, offset))) return;
     const Slot target = type.conservative ? space_.slot_at(value) : space_.referent(value);
     if (target.young()) {
-      watch::remember(field);
+      keep(field);
     } else if (old_marker_ == nullptr) {
       return;
     }

@@ -49,6 +49,19 @@ inline void start(uintptr_t begin, uintptr_t end) {
   });
 }
 
+/// The same as `remember`, for some words of a card. Only while the heap's threads are stopped.
+inline void keep(uintptr_t card, uint64_t words) {
+  constexpr auto kRelaxed = std::memory_order_relaxed;
+  Region& region = regions.at(card);
+  const size_t offset = card % kRegionBytes;
+  auto& decks = region.flagged_decks[offset / kSegmentAlignment];
+  auto& cards = region.flagged_cards[offset / kDeckBytes];
+  auto& watched = region.watched[offset / kCardBytes];
+  decks.store(decks.load(kRelaxed) | 1U << offset / kDeckBytes % 32, kRelaxed);
+  cards.store(cards.load(kRelaxed) | bit_of(offset / kCardBytes), kRelaxed);
+  watched.store(watched.load(kRelaxed) & ~words, kRelaxed);
+}
+
 /// For slots about to be allocated, whose bits the last objects in them may have left set.
 inline void stop(uintptr_t begin, uintptr_t end) {
   for_each_card(begin, end, [](uintptr_t card, uint64_t mask) {
@@ -67,8 +80,8 @@ void remember(uintptr_t word);
 /// Gives the OS the part of the table that lies wholly within free memory.
 void purge(uintptr_t start, size_t bytes);
 
-/// Unflags each flagged card in the range, which consists of whole decks, and visits it. Only while
-/// the heap's threads are stopped.
+/// Unflags the flagged cards in the range, which consists of whole decks, and calls
+/// `visit(deck, cards)` with a bit for each. Only while the heap's threads are stopped.
 template <typename Visit>
 void take_flagged(uintptr_t begin, uintptr_t end, Visit visit) {
   constexpr auto kRelaxed = std::memory_order_relaxed;
@@ -79,8 +92,7 @@ void take_flagged(uintptr_t begin, uintptr_t end, Visit visit) {
       const uintptr_t deck = align_down(at, kSegmentAlignment) + index * kDeckBytes;
       if (deck < begin || deck >= end) return;
       decks.store(decks.load(kRelaxed) & ~(1U << index), kRelaxed);
-      for_each_bit(region.flagged_cards[deck % kRegionBytes / kDeckBytes].exchange(0, kRelaxed), 0,
-                   [&](size_t card) { visit(deck + card * kCardBytes); });
+      visit(deck, region.flagged_cards[deck % kRegionBytes / kDeckBytes].exchange(0, kRelaxed));
     });
   }
 }

@@ -11,6 +11,7 @@
 #include <stdint.h>
 
 #define COW_API __attribute__((visibility("default")))
+#define COW_INLINE static inline __attribute__((always_inline))
 
 #ifdef __cplusplus
 extern "C" {
@@ -69,7 +70,7 @@ COW_API const char* cow_last_error(void);
 COW_API cow_thread* cow_thread_attach(cow_heap* heap);
 COW_API void cow_thread_detach(cow_thread* thread);
 /* A collection waits until each attached thread allocates, calls this, or is in cow_blocking. */
-static inline void cow_safepoint(cow_thread* thread);
+COW_INLINE void cow_safepoint(cow_thread* thread);
 /* Returns call(data), during which other threads may collect. `call` must not use this heap,
  * except for the plain data of objects that are pinned or that this thread's stack refers to. */
 COW_API void* cow_blocking(cow_thread* thread, void* (*call)(void* data), void* data);
@@ -108,18 +109,18 @@ typedef struct cow_type_info {
 COW_API cow_type cow_type_register(cow_heap* heap, const cow_type_info* info);
 
 /* Zeroed; NULL when out of memory. Aligned to 8, or to 16 when `bytes` is a multiple of 16. */
-static inline void* cow_alloc(cow_thread* thread, cow_type type, size_t bytes);
+COW_INLINE void* cow_alloc(cow_thread* thread, cow_type type, size_t bytes);
 
 /* Stores a reference in `object`, or in memory that its trace function visits. A plain store will
  * do for a still-null field of the thread's newest object, until the thread next may collect. */
-static inline void cow_write(cow_thread* thread, void* object, void** field, void* value);
+COW_INLINE void cow_write(cow_thread* thread, void* object, void** field, void* value);
 
 /* Reports memory that objects took from malloc (positive) or gave back (negative). */
 COW_API void cow_account_malloc(cow_heap* heap, ptrdiff_t bytes);
 
 /* ---- Tracing and roots ---- */
 
-static inline void cow_visit(cow_visitor* visitor, void** field);
+COW_INLINE void cow_visit(cow_visitor* visitor, void** field);
 /* The field is set to NULL when nothing else keeps its object alive. */
 COW_API void cow_visit_weak(cow_visitor* visitor, void** field);
 /* The value lives as long as the key does; both become NULL when the key dies. */

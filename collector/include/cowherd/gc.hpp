@@ -76,7 +76,7 @@ class Thread {
 
   /// The type under which `make` allocates a T in this heap.
   template <typename T>
-  [[nodiscard]] cow_type type() {
+  [[nodiscard, gnu::always_inline]] cow_type type() {
     const uint32_t key = __atomic_load_n(&detail::key_of<T>, __ATOMIC_RELAXED);
     const cow_type known = key < known_ ? types_[key] : 0;
     return COW_LIKELY(known != 0) ? known : learn(detail::key_of<T>, detail::describe<T>);
@@ -143,7 +143,7 @@ class Root {
 namespace detail {
 
 template <typename T>
-void* allocate(Thread& thread, size_t bytes) {
+[[gnu::always_inline]] inline void* allocate(Thread& thread, size_t bytes) {
   static_assert(alignof(T) <= 16, "objects of the heap are aligned to 16 bytes at most");
   const size_t aligned = (bytes + alignof(T) - 1) & ~(alignof(T) - 1);
   const cow_type type = thread.type<T>();
@@ -153,7 +153,7 @@ void* allocate(Thread& thread, size_t bytes) {
 }
 
 template <typename T, typename... Arguments>
-T* construct(void* memory, Arguments&&... arguments) {
+[[gnu::always_inline]] inline T* construct(void* memory, Arguments&&... arguments) {
   if constexpr (InitializesWithoutBarriers<T, Arguments...>) {
     return ::new (memory) T{as_first_value(std::forward<Arguments>(arguments))...};
   } else if constexpr (std::is_aggregate_v<T>) {
@@ -168,7 +168,7 @@ T* construct(void* memory, Arguments&&... arguments) {
 /// Throws std::bad_alloc when out of memory. A T that has a destructor never moves, and is
 /// destroyed as a finalizer is run: see cow_type_info.
 template <typename T, typename... Arguments>
-[[nodiscard]] T* make(Thread& thread, Arguments&&... arguments) {
+[[nodiscard, gnu::always_inline]] inline T* make(Thread& thread, Arguments&&... arguments) {
   constexpr bool kDestroys = !std::is_trivially_destructible_v<T>;
   void* memory = detail::allocate<T>(thread, sizeof(T) + (kDestroys ? 1 : 0));
   T* object = detail::construct<T>(memory, std::forward<Arguments>(arguments)...);
@@ -178,7 +178,7 @@ template <typename T, typename... Arguments>
 
 /// A T that is followed by `tail_bytes` zeroed bytes of plain data.
 template <typename T, typename... Arguments>
-[[nodiscard]] T* make_with_tail(Thread& thread, size_t tail_bytes, Arguments&&... arguments) {
+[[nodiscard, gnu::always_inline]] inline T* make_with_tail(Thread& thread, size_t tail_bytes, Arguments&&... arguments) {
   static_assert(std::is_trivially_destructible_v<T>, "a class with a tail has no destructor");
   void* memory = detail::allocate<T>(thread, std::max(tail_bytes, sizeof(T) + tail_bytes));
   return detail::construct<T>(memory, std::forward<Arguments>(arguments)...);

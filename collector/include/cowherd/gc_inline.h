@@ -50,7 +50,7 @@ COW_API void cow_park(cow_thread* thread);
 COW_API void cow_remember(const void* word);
 COW_API void cow_remember_far(cow_thread* thread, void* object, void** field);
 
-static inline bool cow_is_watched(const void* word) {
+COW_INLINE bool cow_is_watched(const void* word) {
   const uintptr_t address = (uintptr_t)word;
   const uint64_t* bits =
       __atomic_load_n(&cow_watch_regions[address >> COW_REGION_SHIFT], __ATOMIC_RELAXED);
@@ -58,7 +58,7 @@ static inline bool cow_is_watched(const void* word) {
   return bits && (__atomic_load_n(&bits[index / 64], __ATOMIC_RELAXED) >> index % 64 & 1);
 }
 
-static inline void* cow_alloc(cow_thread* thread, cow_type type, size_t bytes) {
+COW_INLINE void* cow_alloc(cow_thread* thread, cow_type type, size_t bytes) {
   if (COW_LIKELY(bytes <= COW_INLINE_BYTES && type < thread->type_limit)) {
     cow_run* run = thread->runs[(bytes + 7) / 8] + type;
     char* object = run->next;
@@ -71,7 +71,7 @@ static inline void* cow_alloc(cow_thread* thread, cow_type type, size_t bytes) {
   return cow_alloc_slowly(thread, type, bytes);
 }
 
-static inline void cow_write(cow_thread* thread, void* object, void** field, void* value) {
+COW_INLINE void cow_write(cow_thread* thread, void* object, void** field, void* value) {
   if ((uintptr_t)field - (uintptr_t)object < COW_NEAR_BYTES) {
     if (COW_UNLIKELY(cow_is_watched(object))) cow_remember(object);
   } else if (value && (cow_is_watched(field) || cow_is_watched(object))) {
@@ -81,13 +81,13 @@ static inline void cow_write(cow_thread* thread, void* object, void** field, voi
   __builtin_memcpy(field, &value, sizeof value); /* The field may be any type of pointer. */
 }
 
-static inline void cow_visit(cow_visitor* visitor, void** field) {
+COW_INLINE void cow_visit(cow_visitor* visitor, void** field) {
   uintptr_t value;
   __builtin_memcpy(&value, field, sizeof value);
   if (value != 0 && value % 8 == 0) visitor->visit(visitor, field);
 }
 
-static inline void cow_safepoint(cow_thread* thread) {
+COW_INLINE void cow_safepoint(cow_thread* thread) {
   if (COW_UNLIKELY(__atomic_load_n(&thread->stop_requested, __ATOMIC_RELAXED))) cow_park(thread);
 }
 

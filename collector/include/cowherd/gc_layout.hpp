@@ -35,6 +35,7 @@ template <typename T, bool weak>
 class Reference {
  public:
   Reference() = default;
+  Reference(std::nullptr_t) noexcept {}
   Reference(T* object) noexcept { *this = object; }
   Reference(const Reference& other) noexcept { *this = other.object_; }
   template <std::derived_from<T> Derived, bool other_weak>
@@ -42,7 +43,7 @@ class Reference {
   template <std::derived_from<T> Derived>
   Reference(FirstValue<Derived> value) noexcept : object_(value.object) {}
 
-  Reference& operator=(T* object) noexcept {
+  [[gnu::always_inline]] Reference& operator=(T* object) noexcept {
     if (COW_UNLIKELY(cow_is_watched(this))) cow_remember(this);
     COW_KEEP_ORDER();
     object_ = object;
