@@ -7,6 +7,7 @@ cowherd_guest_library(cowherd-preload cowherd
   adapters/adapters.cc
   adapters/python.cc
   adapters/python_frames.cc
+  adapters/ruby.cc
   channel.cc
   greeting.cc
   imports.cc

@@ -73,13 +73,6 @@ uint64_t last_page(Block block) {
   return (block.address + std::max<size_t>(block.size, 1) - 1) >> page_shift;
 }
 
-bool overlaps_selected_page(Block block) {
-  for (uint64_t page = block.address >> page_shift; page <= last_page(block); ++page) {
-    if (is_selected(page)) return true;
-  }
-  return false;
-}
-
 /// Apart, so that only interpreters pay for its buffers in stack space.
 [[gnu::noinline]] void send_with_source(Record record, uintptr_t caller, const char* type) {
   SourceStack source;
@@ -129,6 +122,13 @@ void send_contents(Level level, Block block, uintptr_t bytes) {
 AddressSet& set_of(Level level) { return tracked[static_cast<size_t>(level)]; }
 
 }  // namespace
+
+bool overlaps_selected_page(Block block) {
+  for (uint64_t page = block.address >> page_shift; page <= last_page(block); ++page) {
+    if (is_selected(page)) return true;
+  }
+  return false;
+}
 
 void start(const Settings& given) {
   page_shift = std::countr_zero(static_cast<unsigned>(getpagesize()));
@@ -194,9 +194,14 @@ void record_move(Level level, Block from, uintptr_t destination) {
     set_of(level).insert(destination);
     send_contents(level, from, destination);
     channel::send(record_of(Kind::kMove, level, {from.address, destination}));
-  } else if (overlaps_selected_page(to) && set_of(level).insert(destination)) {
-    channel::send(record_of(Kind::kAllocate, level, to));
+  } else if (overlaps_selected_page(to)) {
+    record_present(level, to);
   }
+}
+
+void record_present(Level level, Block block) {
+  if (is_tracked(level, block.address) || !set_of(level).insert(block.address)) return;
+  channel::send(record_of(Kind::kAllocate, level, block));
 }
 
 void before_giving_back(size_t bytes) {

@@ -75,6 +75,10 @@ void record_restored(Level level, uintptr_t address);
 /// For every block that moves, tracked or not, once its bytes are at `destination`.
 void record_move(Level level, Block from, uintptr_t destination);
 
+[[nodiscard]] bool overlaps_selected_page(Block block);
+/// For a block on a selected page whose coming was not seen. It may be known already.
+void record_present(Level level, Block block);
+
 /// Comes before memory is freed or unmapped. Once that adds up, the process may be leaving
 /// its peak, as an interpreter does when it takes its heap apart before it exits.
 void before_giving_back(size_t bytes);

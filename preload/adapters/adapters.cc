@@ -16,7 +16,7 @@ struct Search {
   std::atomic<bool> walks = false;
 };
 
-constinit Search searches[] = {{kPython}};
+constinit Search searches[] = {{kPython}, {kRuby}};
 
 void walk_all(SourceStack& stack) {
   for (const Search& search : searches) {

@@ -23,6 +23,8 @@ class Symbols {
  public:
   explicit Symbols(void* handle) : handle_(handle) {}
 
+  [[nodiscard]] bool has(const char* name) const { return dlsym(handle_, name) != nullptr; }
+
   template <class Target>
   bool bind(Target*& target, const char* name) const {
     target = reinterpret_cast<Target*>(dlsym(handle_, name));
@@ -46,19 +48,13 @@ struct Interpreter {
 };
 
 extern const Interpreter kPython;
+extern const Interpreter kRuby;
 
 // For the adapters' own use.
 
 /// Tells `cowherd` the runtime's name and version (Kind::kRuntime), or a line for the report
 /// (Kind::kNote).
 [[gnu::format(printf, 2, 3)]] void say(Kind kind, const char* format, ...);
-
-/// Always inlined into the hook that the runtime calls, so that the stack starts in the runtime.
-[[gnu::always_inline]] inline void observe_object(recorder::Block object, uint8_t flags = 0) {
-  if (recorder::wants(object)) [[unlikely]] {
-    recorder::record_allocation(Level::kObject, object, COWHERD_CALLER, flags);
-  }
-}
 
 /// A field of a structure whose definition belongs to the runtime.
 template <class Field>
