@@ -48,6 +48,25 @@ void for_each_recorded(Visit visit) {
   recorder::tracked[static_cast<size_t>(Level::kObject)].for_each_near(lowest, highest, visit);
 }
 
+bool is_ractor(Value object) {
+  const Value its_class = reinterpret_cast<const Value*>(object)[1];
+  return kind_of(object) == kKindData && its_class != 0 &&
+         api.is_kind_of(object, *api.ractor_class) != 0;
+}
+
+/// Ruby first finishes any sweep, so each slot is either free or alive.
+template <class Visit>
+void for_each_slot(Visit visit) {
+  api.each_page(
+      [](void* start, void* end, size_t bytes, void* data) {
+        for (Value slot = address_of(start); slot < address_of(end); slot += bytes) {
+          (*static_cast<Visit*>(data))(recorder::Block{slot, bytes});
+        }
+        return 0;
+      },
+      &visit);
+}
+
 void on_made(Value, void* event);
 
 void on_freed(Value, void* event) {
@@ -75,26 +94,20 @@ void on_made(Value, void* event) {
     widen_bounds(object);
     recorder::record_allocation(Level::kObject, slot, COWHERD_CALLER);
   }
-  if (kind_of(object) == kKindData && reinterpret_cast<const Value*>(object)[1] != 0 &&
-      api.is_kind_of(object, *api.ractor_class) != 0) [[unlikely]] {
+  if (is_ractor(object)) [[unlikely]] {
     stop_for_ractor();
   }
 }
 
 /// Causes need every object on a selected page, even one that came there unseen.
-int adopt_on_page(void* start, void* end, size_t slot_bytes, void* /*unused*/) {
-  for (Value object = address_of(start); object < address_of(end); object += slot_bytes) {
-    const recorder::Block slot{object, slot_bytes};
-    if (!recorder::overlaps_selected_page(slot)) continue;
-    if (kind_of(object) == 0 || kind_of(object) >= kKindZombie) continue;
-    widen_bounds(object);
-    recorder::record_present(Level::kObject, slot);
-  }
-  return 0;
-}
-
 void adopt_unseen_objects(void* /*unused*/ = nullptr) {
-  if (stage == Stage::kHooked) api.each_page(adopt_on_page, nullptr);
+  if (stage != Stage::kHooked) return;
+  for_each_slot([](recorder::Block slot) {
+    if (!recorder::overlaps_selected_page(slot)) return;
+    if (const Value kind = kind_of(slot.address); kind == 0 || kind >= kKindZombie) return;
+    widen_bounds(slot.address);
+    recorder::record_present(Level::kObject, slot);
+  });
 }
 
 /// Ruby calls this while it updates references, when each old slot leads to its object's new one.
@@ -123,6 +136,9 @@ void follow_moves(void* /*unused*/) {
 /// Runs where Ruby checks for interrupts, and so may allocate.
 void hook(void* /*unused*/) {
   static constinit Api::DataType follower{"cowherd", {}, follow_moves, {}};
+  size_t ractors = 0;
+  for_each_slot([&](recorder::Block slot) { ractors += is_ractor(slot.address) ? 1 : 0; });
+  if (ractors > 1) return stop_for_ractor();
   // Being registered first this runs last, just before Ruby starts to take itself apart.
   api.at_exit([](Value) { stage = Stage::kStopped; }, 0);
   api.keep(api.wrap_data(0, &follower, &follower));

@@ -19,7 +19,8 @@ void MappingTable::erase(Range range) {
     by_end_.erase(old.range.end);
     for (const Range rest :
          {Range{old.range.start, range.start}, Range{range.end, old.range.end}}) {
-      if (rest.bytes() != 0) by_end_.emplace(rest.end, Entry{rest, old.owner, old.stack});
+      if (rest.bytes() != 0)
+        by_end_.emplace(rest.end, Entry{rest, old.owner, old.stack, old.origin});
     }
   }
 }

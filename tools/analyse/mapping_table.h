@@ -15,6 +15,7 @@ class MappingTable {
     Range range;
     preload::MappingOwner owner;
     StackId stack;
+    CallId origin = kNoCall;  ///< The stack's innermost call.
   };
 
   /// Replaces whatever it overlaps, and joins neighbours of the same origin.

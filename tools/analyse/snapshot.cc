@@ -1,5 +1,7 @@
 #include "tools/analyse/snapshot.h"
 
+#include <set>
+
 #include "tools/support/text.h"
 
 namespace cowherd::analyse {
@@ -26,11 +28,35 @@ Owner guess_owner(Range range, const kernel::Mapping& mapping, const kernel::Map
   return follows_data ? data_of(*previous) : unknown();
 }
 
+/// The calls of mmap by which runtimes grow their heaps. Each is known by the objects in what it
+/// has mapped, though some of its mappings may hold no recorded one.
+std::set<CallId> find_heap_origins(const MappingTable& mappings, const BlockTable& objects) {
+  std::set<CallId> origins;
+  for (const MappingTable::Entry& entry : mappings.overlapping({0, UINT64_MAX})) {
+    if (entry.origin == kNoCall || origins.contains(entry.origin)) continue;
+    objects.for_each_frozen(entry.range, [&](const Block&) {
+      origins.insert(entry.origin);
+      return false;
+    });
+  }
+  return origins;
+}
+
+Owner owner_of(const MappingTable::Entry& entry, const std::set<CallId>& heap_origins) {
+  if (entry.owner == preload::MappingOwner::kMalloc) return holes();
+  // The line that happened to make a heap grow is not to blame for what else lies there.
+  if (heap_origins.contains(entry.origin)) {
+    return {SiteKind::kMapping, kEmptyStack, "rest of the object heap"};
+  }
+  return {SiteKind::kMapping, entry.stack, entry.stack == kEmptyStack ? "mmap" : ""};
+}
+
 }  // namespace
 
 Snapshot::Snapshot(ForkId id, BlockTables frozen, PageSet resident_pages, const MappingTable& seen,
                    std::span<const kernel::Mapping> mappings)
     : fork(id), blocks(std::move(frozen)), resident(std::move(resident_pages)) {
+  const std::set<CallId> heap_origins = find_heap_origins(seen, blocks[1]);
   const kernel::Mapping* previous = nullptr;
   for (const kernel::Mapping& mapping : mappings) {
     Range rest{mapping.start, mapping.shared ? mapping.start : mapping.end};
@@ -40,9 +66,7 @@ Snapshot::Snapshot(ForkId id, BlockTables frozen, PageSet resident_pages, const 
     };
     for (const MappingTable::Entry& entry : seen.overlapping(rest)) {
       add_unseen({rest.start, entry.range.start});
-      const bool by_malloc = entry.owner == preload::MappingOwner::kMalloc;
-      const Owner arena{SiteKind::kMapping, entry.stack, entry.stack == kEmptyStack ? "mmap" : ""};
-      regions.push_back({entry.range & rest, by_malloc ? holes() : arena});
+      regions.push_back({entry.range & rest, owner_of(entry, heap_origins)});
       rest.start = entry.range.end;
     }
     add_unseen(rest);

@@ -15,6 +15,7 @@
 namespace cowherd::analyse {
 
 using CallId = uint32_t;
+inline constexpr CallId kNoCall = UINT32_MAX;
 using StackId = uint32_t;
 /// For a block that was recorded without a stack.
 inline constexpr StackId kNoStack = UINT32_MAX;
@@ -30,6 +31,11 @@ class StackTable {
   [[nodiscard]] CallId intern(preload::SourceFrame frame);
   /// Once the table is full, a new stack keeps only its innermost calls.
   [[nodiscard]] StackId intern(std::span<const CallId> calls);
+
+  /// kNoCall for an empty stack.
+  [[nodiscard]] CallId innermost(StackId id) const {
+    return stacks_[id]->empty() ? kNoCall : stacks_[id]->front();
+  }
 
   [[nodiscard]] bool has_cut_stacks() const { return stacks_.size() >= kMostWholeStacks; }
 

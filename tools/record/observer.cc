@@ -133,9 +133,11 @@ void Observer::apply(const Record& record, std::span<const std::byte> payload) {
       return member_->move(level, record.address, record.size);
     case Kind::kContents:
       return member_->compare(level, record.size, record.address, payload);
-    case Kind::kMap:
-      return member_->map({pages, static_cast<preload::MappingOwner>(record.detail),
-                           stack == analyse::kNoStack ? analyse::kEmptyStack : stack});
+    case Kind::kMap: {
+      const analyse::StackId maker = stack == analyse::kNoStack ? analyse::kEmptyStack : stack;
+      return member_->map({pages, static_cast<preload::MappingOwner>(record.detail), maker,
+                           run_.stacks.innermost(maker)});
+    }
     case Kind::kUnmap:
       return member_->unmap(pages);
     case Kind::kDiscard:

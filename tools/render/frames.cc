@@ -51,9 +51,22 @@ std::string brief_name(std::string_view name) {
   return brief.starts_with("::") ? brief.substr(2) : brief;
 }
 
+/// Python calls a nested function `outer.<locals>.inner`.
+std::string without_locals(std::string name) {
+  constexpr std::string_view kLocals = ".<locals>";
+  for (size_t at = 0; (at = name.find(kLocals, at)) != std::string::npos;) {
+    name.erase(at, kLocals.size());
+  }
+  return name;
+}
+
 /// Programs name their wrappers after what they wrap: ruby_xmalloc2, zrealloc_usable, g_strdup.
 bool is_allocator_name(std::string name) {
   if (starts_with_any(name, {"operator new", "cow_alloc", "__rust_alloc", "alloc::"})) return true;
+  // The way from a new Ruby object to its adapter.
+  if (contains_any(name, {"newobj_", "exec_hooks_", "gc_event_hook", "rb_exec_event_hooks"})) {
+    return true;
+  }
   name.erase(std::min(name.find_first_of(".@"), name.size()));
   std::transform(name.begin(), name.end(), name.begin(), [](char c) { return std::tolower(c); });
   while (ends_with_any(name, {"_usable", "_internal", "_body", "_impl", "_n", "_atomic"})) {
@@ -78,7 +91,8 @@ bool is_installed(std::string_view path) {
 
 std::string function_name(const Frame& frame) {
   if (!frame.function.empty()) {
-    return frame.language == Language::kNative ? brief_name(frame.function) : frame.function;
+    return frame.language == Language::kNative ? brief_name(frame.function)
+                                               : without_locals(frame.function);
   }
   if (frame.language != Language::kNative) return "(unnamed)";
   return fmt::format("{}{}{:#x}", base_name(frame.module), frame.module.empty() ? "" : "+",
@@ -103,7 +117,10 @@ FrameRoles::FrameRoles(const std::vector<Frame>& frames) : frames_(frames) {
 
 FrameRoles::Role FrameRoles::role_of(const Frame& frame) {
   if (frame.language != Language::kNative) {
-    return frame.file.empty() || is_installed(frame.file) ? Role::kLibraryScript : Role::kOwnScript;
+    if (frame.file.empty()) return Role::kBuiltInMethod;
+    // Code given to eval has a name such as `(erb)`, which cannot be looked up.
+    const bool is_own = !is_installed(frame.file) && !frame.file.starts_with('(');
+    return is_own ? Role::kOwnScript : Role::kLibraryScript;
   }
   const bool installed = frame.module.empty() || is_installed(frame.module);
   if (frame.function.empty()) return installed ? Role::kStripped : Role::kOwnStripped;

@@ -37,6 +37,7 @@ class FrameRoles {
     kLibrary,
     kOwnStripped,
     kOwn,
+    kBuiltInMethod,
     kLibraryScript,
     kOwnScript,
   };

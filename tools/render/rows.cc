@@ -43,8 +43,8 @@ class RowBuilder {
       if (lead == 0) continue;
       if (metric_ == Metric::kWritten) {
         row.via = "from " + frame_title(frames_[row.stack[lead]]);
-      } else if (const Frame& innermost = frames_[row.stack[0]]; !innermost.function.empty()) {
-        row.via = "via " + function_name(innermost);
+      } else if (const Frame* callee = telling_callee(row.stack, lead)) {
+        row.via = "via " + function_name(*callee);
       }
     }
     std::stable_sort(rows_.begin(), rows_.end(), [&](const Row& a, const Row& b) {
@@ -54,6 +54,13 @@ class RowBuilder {
   }
 
  private:
+  /// The innermost function, or for a line of a script the one that it called. May be null.
+  [[nodiscard]] const Frame* telling_callee(StackView stack, size_t lead) const {
+    const Language language = frames_[stack[lead]].language;
+    const Frame& callee = frames_[stack[language == Language::kNative ? 0 : lead - 1]];
+    return callee.language == language && !callee.function.empty() ? &callee : nullptr;
+  }
+
   /// Who called into libc, when the user's own code is nowhere in the stack; otherwise 0.
   [[nodiscard]] size_t first_outside_caller(StackView stack) const {
     const std::string& module = frames_[stack[0]].module;
