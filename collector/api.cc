@@ -61,7 +61,9 @@ void cow_remember_far(cow_thread* thread, void* object, void** field) {
   // A field outside its object is one that only the object's trace function can find.
   const bool inside = address_of(field) - address_of(object) < block->slot_size;
   void* word = inside ? field : object;
-  if (cow_is_watched(word)) watch::remember(address_of(word));
+  if (!cow_is_watched(word)) return;
+  __builtin_prefetch(field, 1);  // The next atomic operation will wait for the store to it.
+  watch::remember(address_of(word));
 }
 
 void cow_account_malloc(cow_heap* heap, ptrdiff_t bytes) { heap_of(heap).account_malloc(bytes); }

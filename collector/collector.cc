@@ -26,10 +26,10 @@ Collector::Collector(const Settings& settings, Space& space, RootSource roots)
   old_marker_.set_mode({.scope = Scope::kOld});
 }
 
-void Collector::collect_minor() {
+void Collector::collect_minor(bool promoting_all) {
   if (settings_.verify == COW_ON) verify();
   journal_.began(COW_MINOR);
-  marker_.set_mode({.scope = Scope::kYoung});
+  marker_.set_mode({.scope = Scope::kYoung, .promotes_all = promoting_all});
   marker_.pass_old_to(marking_ ? &old_marker_ : nullptr);
   roots_(marker_);
   remembered_.scan(marker_);
@@ -43,19 +43,19 @@ void Collector::collect_minor() {
     marking_ = false;
     journal_.marking_ended(COW_MAJOR);
   }
-  conclude({.old_by_marks = major_ends}, marking_ ? Aging::kByOneMarkingTheOld : Aging::kByOne);
+  conclude({.old_by_marks = major_ends}, {.to_old = promoting_all, .marking = marking_});
   journal_.sweeping_ended(COW_MINOR);
   if (major_ends && settings_.lazy_sweep == COW_OFF) finish_sweeping();
 }
 
-void Collector::start_major() {
+void Collector::start_major(bool promoting_all) {
   finish_sweeping();
   if (!marking_) journal_.began(COW_MAJOR | COW_INCREMENTAL);
   marking_ = true;
-  collect_minor();
+  collect_minor(promoting_all);
 }
 
-void Collector::collect_major(bool compacting, Aging aging) {
+void Collector::collect_major(bool compacting, bool promoting_all) {
   compacting |= settings_.move_all == COW_ON;
   finish_sweeping();
   if (marking_) abandon_marking();
@@ -69,15 +69,15 @@ void Collector::collect_major(bool compacting, Aging aging) {
   marker_.finish();
   journal_.marking_ended(COW_MAJOR);
 
-  conclude({.young_by_marks = true, .old_by_marks = true}, aging);
+  conclude({.young_by_marks = true, .old_by_marks = true}, {.to_old = promoting_all});
   if (compacting) {
     space_.sweep_some(SIZE_MAX);
     journal_.compacted(compact(space_, roots_, settings_.move_all == COW_ON));
-    if (aging == Aging::kToOld) space_.sweep_active({}, aging);  // Drops the targets' ages.
+    if (promoting_all) space_.sweep_active({}, {.to_old = true});  // Drops the targets' ages.
     space_.purge_marks();
     policy_.resize(space_.census().used_bytes, true);
   }
-  if (aging == Aging::kToOld) remembered_.refine();
+  if (promoting_all) remembered_.refine();
   journal_.swept_some(COW_MAJOR);
   if (compacting || settings_.lazy_sweep == COW_OFF) finish_sweeping();
 }

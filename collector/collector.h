@@ -36,11 +36,11 @@ class Collector {
   // These need the threads stopped. The first three also need their runs retired.
 
   /// Also ends a major collection whose marking is nearly done.
-  void collect_minor();
+  void collect_minor(bool promoting_all = false);
   /// Starts an incremental major collection, with a minor one.
-  void start_major();
+  void start_major(bool promoting_all = false);
   /// A whole major collection, but for the lazy sweep unless it compacts.
-  void collect_major(bool compacting, Aging aging = Aging::kByOne);
+  void collect_major(bool compacting, bool promoting_all = false);
   /// Returns whether nothing is left to scan, until the next minor collection finds more.
   bool mark_some(size_t work);
   void read_huge_arrays(size_t bytes);

@@ -198,9 +198,9 @@ void Heap::do_what_is_due(size_t allocated_bytes) {
       (policy.major_due() && immediate)) {
     collector_.collect_major(policy.compaction_due());
   } else if (policy.major_due()) {
-    collector_.start_major();
+    collector_.start_major(policy.all_survives());
   } else {
-    collector_.collect_minor();
+    collector_.collect_minor(policy.all_survives());
   }
 }
 
@@ -261,7 +261,7 @@ void Heap::prepare_fork(Mutator& self) {
     collector_.sweep_some(SIZE_MAX);
   });
   pause(self, [&] {
-    collector_.collect_major(true, Aging::kToOld);
+    collector_.collect_major(true, true);
     space_.purge_holes();
     space_.trim(0);
   });

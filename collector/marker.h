@@ -22,6 +22,7 @@ class alignas(64) Marker final : public Visitor {
     Scope scope = Scope::kAll;
     bool shared = false;  ///< Other threads mark too.
     bool pins = false;    ///< Conservative words pin their blocks, for a compaction.
+    bool promotes_all = false;  ///< No object will be young afterwards.
   };
 
   explicit Marker(const Space& space) : Visitor(nullptr), space_(space) { set_mode({}); }

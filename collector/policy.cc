@@ -8,6 +8,7 @@ constexpr auto kRelaxed = std::memory_order_relaxed;
 constexpr size_t kLeastOldLimit = size_t{1} << 20;
 constexpr size_t kLeastHolesToCompact = kMiB;
 constexpr size_t kCapacitiesPerPeriod = 4;
+constexpr double kNearlyAll = 0.875;
 /// Marking goes on even when nothing survives, at this many references per byte allocated.
 constexpr double kSlowestMarking = 1.0 / 16;
 
@@ -68,6 +69,8 @@ void Policy::collected(bool settled) {
   const double growth =
       static_cast<double>(census.used_bytes) - static_cast<double>(used_after_collection_);
   survival_ = std::clamp(growth / static_cast<double>(allocated_ + 1), kSlowestMarking, 1.0);
+  const bool futile = allocated_ >= nursery_ && survival_ > kNearlyAll;
+  futile_collections_ = futile ? futile_collections_ + 1 : 0;
   used_after_collection_ = census.used_bytes;
   last_allocated_ = std::exchange(allocated_, 0);
   marking_debt_ = 0;
@@ -87,6 +90,9 @@ void Policy::resize(size_t live_bytes, bool compacted) {
   capacity_ = std::max(grown(live_bytes, settings_.growth_step), settings_.initial_size);
   old_limit_ = std::max(kLeastOldLimit, static_cast<size_t>(static_cast<double>(census.used_slots) *
                                                             settings_.old_limit_factor));
+  if (static_cast<double>(live_bytes) < kNearlyAll * static_cast<double>(used_after_collection_)) {
+    futile_collections_ = 0;
+  }
   used_after_collection_ = live_bytes;
 
   // Holes that the last compaction left, being pinned or shared, do not call for another.

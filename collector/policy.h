@@ -23,6 +23,8 @@ class Policy {
   /// Whether the next collection should be a major one, or start one.
   [[nodiscard]] bool major_due() const { return major_due_; }
   [[nodiscard]] bool compaction_due() const { return compaction_due_; }
+  /// A large structure is being built, which there is no use in marking three times over.
+  [[nodiscard]] bool all_survives() const { return futile_collections_ >= COW_OLD_AGE; }
   /// The references that incremental marking is behind by.
   [[nodiscard]] size_t marking_debt() const { return marking_debt_; }
   void pay_marking_debt(size_t work) { marking_debt_ -= std::min(work, marking_debt_); }
@@ -56,6 +58,7 @@ class Policy {
   size_t allocated_in_period_ = 0;
   size_t used_after_collection_ = 0;
   double survival_ = 1;
+  size_t futile_collections_ = 0;  ///< In a row, since the last major one that freed much.
   size_t marking_debt_ = 0;
   bool major_due_ = false;
   bool compaction_due_ = false;

@@ -92,7 +92,11 @@ class CardScanner final : public Visitor {
     }
   }
 
-  static void keep(uintptr_t word) { watch::keep(word, bit_of(word / kWordBytes)); }
+  /// For a word through which a young object is reached.
+  void keep(uintptr_t word) const {
+    if (young_marker_ != nullptr && young_marker_->mode().promotes_all) return;
+    watch::keep(word, bit_of(word / kWordBytes));
+  }
 
   [[gnu::always_inline]] void scan_word(const Type& type, uintptr_t start, size_t offset) {
     const uintptr_t field = start + offset;

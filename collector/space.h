@@ -19,10 +19,9 @@ struct Census {
 };
 
 /// What a collection does with the young objects that it keeps.
-enum class Aging {
-  kByOne,
-  kByOneMarkingTheOld,  ///< A major collection is marking, and must keep what becomes old.
-  kToOld,
+struct Aging {
+  bool to_old = false;   ///< Otherwise by one.
+  bool marking = false;  ///< A major collection is marking, and must keep what becomes old.
 };
 
 /// Guarded by the heap's lock, except for lookups of allocated objects.

@@ -48,7 +48,7 @@ void Space::sweep_some(size_t slots) {
 
 bool Space::sweep_if_waiting(Block& block) {
   if (!sweeping_ || map_.tag(block.start).load(std::memory_order_relaxed) == epoch_) return false;
-  sweep(block, {.young_by_marks = true, .old_by_marks = true}, Aging::kByOne);
+  sweep(block, {.young_by_marks = true, .old_by_marks = true}, {});
   settle(block);
   return true;
 }
@@ -83,12 +83,12 @@ bool Space::age(Block& block, size_t word, Aging aging) {
   Ages& ages = block.ages[word];
   const uint64_t young = block.bits[word] & ~ages.old;
   const uint64_t first_time = young & ~ages.once & ~ages.twice;
-  const uint64_t promoted = aging == Aging::kToOld ? young : young & ages.twice;
+  const uint64_t promoted = aging.to_old ? young : young & ages.twice;
   const uint64_t old = (ages.old & block.bits[word]) | promoted;
   ages = {.visited = old, .old = old, .once = first_time & ~old, .twice = young & ages.once & ~old};
   if (young == 0) return false;
   census_.old_slots += std::popcount(promoted);
-  if (aging == Aging::kByOneMarkingTheOld && promoted != 0) block.marks().word(word) |= promoted;
+  if (aging.marking && promoted != 0) block.marks().word(word) |= promoted;
   // What an object refers to now is at least as old as it is. Only a later store can change that,
   // so watching from now on spares promotion a scan for references to younger objects.
   if (block.watches) {

@@ -43,9 +43,9 @@ class CInterface {
     return cow_type_register(heap_, &info);
   }
 
-  void* allocate(cow_type type, size_t bytes) { return cow_alloc(thread_, type, bytes); }
+  [[gnu::always_inline]] void* allocate(cow_type type, size_t bytes) { return cow_alloc(thread_, type, bytes); }
   template <typename T, typename... Values>
-  T* make(size_t tail_bytes, Values... values) {
+  [[gnu::always_inline]] T* make(size_t tail_bytes, Values... values) {
     return new (allocate(type_of<T>, sizeof(T) + tail_bytes)) T{values...};
   }
   template <typename T>
@@ -59,7 +59,7 @@ class CInterface {
     return array[index];
   }
   template <typename T>
-  void write(void* object, T*& field, std::type_identity_t<T*> value) {
+  [[gnu::always_inline]] void write(void* object, T*& field, std::type_identity_t<T*> value) {
     cow_write(thread_, object, reinterpret_cast<void**>(&field), value);
   }
 
@@ -83,7 +83,7 @@ class CppInterface {
   template <typename T>
   void declare() {}
   template <typename T, typename... Values>
-  T* make(size_t tail_bytes, Values... values) {
+  [[gnu::always_inline]] T* make(size_t tail_bytes, Values... values) {
     if constexpr (std::is_trivially_destructible_v<T>) {
       return cow::make_with_tail<T>(thread_, tail_bytes, values...);
     } else {
@@ -101,7 +101,7 @@ class CppInterface {
     return (*array)[index];
   }
   template <typename T>
-  void write(void* /*object*/, cow::Field<T>& field, std::type_identity_t<T*> value) {
+  [[gnu::always_inline]] void write(void* /*object*/, cow::Field<T>& field, std::type_identity_t<T*> value) {
     field = value;
   }
 
@@ -130,9 +130,9 @@ class BoehmInterface {
     return 0;
   }
 
-  void* allocate(cow_type /*type*/, size_t bytes) { return GC_MALLOC(bytes); }
+  [[gnu::always_inline]] void* allocate(cow_type /*type*/, size_t bytes) { return GC_MALLOC(bytes); }
   template <typename T, typename... Values>
-  T* make(size_t tail_bytes, Values... values) {
+  [[gnu::always_inline]] T* make(size_t tail_bytes, Values... values) {
     const size_t bytes = sizeof(T) + tail_bytes;
     T* object = new (T::kReferences != 0 ? GC_MALLOC(bytes) : GC_MALLOC_ATOMIC(bytes)) T{values...};
     if constexpr (!std::is_trivially_destructible_v<T>) {
@@ -152,7 +152,7 @@ class BoehmInterface {
     return array[index];
   }
   template <typename T>
-  void write(void* /*object*/, T*& field, std::type_identity_t<T*> value) {
+  [[gnu::always_inline]] void write(void* /*object*/, T*& field, std::type_identity_t<T*> value) {
     field = value;
   }
 };

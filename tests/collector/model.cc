@@ -75,7 +75,7 @@ std::string Model::run(size_t steps, bool with_forks) {
 
 void Model::step(bool with_forks) {
   const size_t dice = below(10'000);
-  if (dice < 5000) return allocate();
+  if (dice < 5000) return attach(allocate(static_cast<Kind>(below(kKinds))));
   if (dice < 9600) {
     const Held holder = pick();
     const size_t count = records_[holder.id].fields.size();
@@ -87,6 +87,8 @@ void Model::step(bool with_forks) {
     root_ids_[root] = held.id;
   } else if (dice < 9740) {
     change_pins();
+  } else if (dice < 9741) {
+    grow_chain();
   } else if (dice < 9999) {
     collect();
   } else if (with_forks) {
@@ -94,8 +96,7 @@ void Model::step(bool with_forks) {
   }
 }
 
-void Model::allocate() {
-  const auto kind = static_cast<Kind>(below(kKinds));
+Model::Held Model::allocate(Kind kind) {
   const bool is_array = kind == kArray || kind == kMaskAndArray;
   const size_t scale = below(200) == 0 ? 20'000 : below(8) == 0 ? 200 : 6;
   size_t count = kind == kLeaf ? 0 : kind == kMask || kind == kNoBarriers ? 3 : 2;
@@ -119,13 +120,29 @@ void Model::allocate() {
     *object->field(kind, field) = value.object;
     records_[id].fields[field] = value.id;
   }
+  return {object, id};
+}
+
+void Model::attach(Held held) {
   const Held holder = pick();
   if (const size_t fields = records_[holder.id].fields.size(); fields != 0 && below(50) != 0) {
-    store(holder, below(fields), {object, id});
+    store(holder, below(fields), held);
   } else if (below(4) == 0) {
     const size_t root = below(roots_.size());
-    roots_[root] = object;
-    root_ids_[root] = id;
+    roots_[root] = held.object;
+    root_ids_[root] = held.id;
+  }
+}
+
+/// Everything survives for a while, which changes how the collector ages objects.
+void Model::grow_chain() {
+  if (below(2) == 0) cow_collect(thread_, COW_MAJOR | COW_INCREMENTAL);
+  for (size_t length = 0; length < 4000; ++length) {
+    const Held link = allocate(below(4) == 0 ? kWeak : kMask);
+    store(link, 1, {static_cast<Object*>(roots_[0]), root_ids_[0]});
+    roots_[0] = link.object;
+    root_ids_[0] = link.id;
+    if (length % 64 == 0) attach(link);
   }
 }
 

@@ -41,7 +41,9 @@ class Model {
   size_t below(size_t limit) { return random_() % limit; }
   void register_types();
   void step(bool with_forks);
-  void allocate();
+  Held allocate(Kind kind);
+  void attach(Held held);
+  void grow_chain();
   Held pick();
   void store(Held holder, size_t field, Held value);
   void change_pins();
