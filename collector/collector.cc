@@ -67,6 +67,7 @@ void Collector::collect_major(bool compacting, bool promoting_all) {
   roots_(marker_);
   team_.drain(marker_);
   marker_.finish();
+  if (roots_.marked != nullptr) roots_.marked(roots_.self, marker_);
   journal_.marking_ended(COW_MAJOR);
 
   conclude({.young_by_marks = true, .old_by_marks = true}, {.to_old = promoting_all});

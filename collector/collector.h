@@ -26,6 +26,7 @@ class Collector {
   [[nodiscard]] Journal& journal() { return journal_; }
   [[nodiscard]] Policy& policy() { return policy_; }
   [[nodiscard]] RememberedSet& remembered() { return remembered_; }
+  [[nodiscard]] MarkerTeam& team() { return team_; }
   [[nodiscard]] bool marking() const { return marking_; }
 
   /// Sweeps about this many slots, and winds up the major collection after the last.

@@ -1,9 +1,5 @@
 #include "collector/heap.h"
 
-#include <unistd.h>
-
-#include <cstdio>
-
 namespace cowherd::gc {
 namespace {
 
@@ -17,19 +13,12 @@ constexpr size_t kArrayBytesToReadPerPace = 512 * kKiB;
 
 Heap::Heap(const Settings& settings)
     : settings_(settings),
+      stats_file_(settings.stats_file),
       space_(settings_),
       collector_(
           settings_, space_,
           {[](void* self, Visitor& visitor) { static_cast<Heap*>(self)->visit_roots(visitor); },
-           this}) {
-  if (settings.stats_file == nullptr) return;
-  // By the time it is written, the program may have changed its directory and its environment.
-  char directory[PATH_MAX] = "";
-  const bool relative = settings.stats_file[0] != '/' && getcwd(directory, PATH_MAX) != nullptr;
-  const int length = std::snprintf(stats_file_, PATH_MAX, "%s%s%s", directory, relative ? "/" : "",
-                                   settings.stats_file);
-  settings_.stats_file = length < PATH_MAX ? stats_file_ : nullptr;
-}
+           this}) {}
 
 void Heap::visit_roots(Visitor& visitor) {
   roots_.visit(visitor);

@@ -4,6 +4,7 @@
 #include <climits>
 
 #include "collector/collector.h"
+#include "collector/stats_file.h"
 #include "collector/weak_objects.h"
 #include "collector/world.h"
 
@@ -16,6 +17,7 @@ class Heap : public cow_heap {
   explicit Heap(const Settings& settings);
 
   [[nodiscard]] const Settings& settings() const { return settings_; }
+  [[nodiscard]] const StatsFile& stats_file() const { return stats_file_; }
   [[nodiscard]] os::Mutex& lock() { return world_.lock(); }
   [[nodiscard]] World& world() { return world_; }
   [[nodiscard]] Space& space() { return space_; }
@@ -70,7 +72,7 @@ class Heap : public cow_heap {
   void run_finalizers(Mutator& self);
 
   Settings settings_;
-  char stats_file_[PATH_MAX] = {};
+  StatsFile stats_file_;
   World world_;
   Space space_;
   RegisteredRoots roots_;

@@ -89,17 +89,6 @@ void set_up() {
   for (Heap* heap = heaps; heap != nullptr; heap = heap->next) append_to_stats_file(*heap);
 }
 
-bool find_stack(StackBounds& stack) {
-  pthread_attr_t attributes;
-  if (pthread_getattr_np(pthread_self(), &attributes) != 0) return false;
-  void* lowest = nullptr;
-  size_t bytes = 0;
-  pthread_attr_getstack(&attributes, &lowest, &bytes);
-  pthread_attr_destroy(&attributes);
-  stack = {address_of(lowest), address_of(lowest) + bytes};
-  return true;
-}
-
 }  // namespace
 
 Mutator*& attachments_of_this_thread() {

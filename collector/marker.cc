@@ -17,12 +17,14 @@ class MarkLoop {
   }
 
   template <bool conservative>
-  [[gnu::always_inline]] static void mark(Marker& marker, uintptr_t reference) {
+  [[gnu::always_inline]] static void mark(Marker& marker, uintptr_t reference,
+                                          size_t deepest_offset = SIZE_MAX) {
     if (reference == 0 || (!conservative && reference % kWordBytes != 0)) return;
     Block* block = marker.space_.find(reference);
     if (block == nullptr) return;
     const SlotIndex slot = block->slot_of(reference);
     if constexpr (conservative) {
+      if (reference - block->address_of(slot) > deepest_offset) return;
       if (!block->allocated().test(slot)) return;
       if (marker.mode_.pins) block->pinned.store(true, std::memory_order_relaxed);
     }
@@ -115,7 +117,9 @@ class MarkLoop {
     const uintptr_t address = work.address();
     if (work.kind() == kScanConservative) {
       const size_t bytes = first_slice(marker, work);
-      scan_conservatively(marker, address, address + bytes);
+      for (uintptr_t at = address; at < address + bytes; at += kWordBytes) {
+        mark<true>(marker, load_unchecked(at), marker.space_.deepest_offset());
+      }
       return 1 + bytes / kWordBytes;
     }
     if (work.kind() == kScanTrace) {

@@ -17,6 +17,11 @@ class MarkerTeam {
   MarkerTeam& operator=(const MarkerTeam&) = delete;
   ~MarkerTeam();
 
+  /// For a caller that may stop a thread inside malloc, after which none could be started.
+  void start_early() {
+    if (!started_) start_helpers();
+  }
+
   /// Returns when the leader's work, and all that it leads to, is done.
   void drain(Marker& leader);
 

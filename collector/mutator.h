@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "collector/runs.h"
+#include "collector/stack.h"
 #include "collector/visitor.h"
 
 namespace cowherd::gc {
@@ -13,11 +14,6 @@ struct Mutator;
 
 /// The calling thread's attachments, one to each of its heaps, linked by next_of_thread.
 Mutator*& attachments_of_this_thread();
-
-struct StackBounds {
-  uintptr_t lowest = 0;
-  uintptr_t end = 0;
-};
 
 struct Mutator : Runs {
   Mutator(Heap& its_heap, bool one_at_a_time) : Runs(one_at_a_time), heap(its_heap) {}

@@ -16,6 +16,9 @@ class Policy {
 
   void set_threads(size_t threads);
   void charge(size_t allocated_bytes);
+  /// For memory that was freed by hand.
+  void refund(size_t bytes) { allocated_ -= std::min(bytes, allocated_); }
+  [[nodiscard]] size_t allocated() const { return allocated_; }
   void account_malloc(ptrdiff_t bytes);
   [[nodiscard]] bool malloc_limit_passed() const { return malloc_increase() > malloc_limit(); }
 

@@ -6,10 +6,14 @@
 
 namespace cowherd::gc {
 
+class Marker;
+
 /// Lists every root of a heap whose threads are stopped.
 struct RootSource {
   void (*visit)(void* self, Visitor& visitor);
   void* self;
+  /// May keep more objects, once an immediate major collection has marked all that the roots reach.
+  void (*marked)(void* self, Marker& marker) = nullptr;
 
   void operator()(Visitor& visitor) const { visit(self, visitor); }
 };

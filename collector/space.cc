@@ -122,6 +122,17 @@ void Space::give_back(Block& block) {
   settle(block);
 }
 
+void Space::free(Slot object) {
+  Block& block = *object.block;
+  block.allocated().clear(object.index);
+  --block.used;
+  --census_.used_slots;
+  --census_.old_slots;
+  census_.used_bytes -= block.slot_size;
+  ++census_.total_freed;
+  settle(block);
+}
+
 void Space::release_evacuated() {
   active_.erase_if([](const Block* block) { return block->evacuated; });
   for_each_block([&](Block& block) {

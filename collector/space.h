@@ -41,6 +41,10 @@ class Space {
   [[nodiscard]] const PageHeap& pages() const { return pages_; }
   [[nodiscard]] const Census& census() const { return census_; }
 
+  /// How far into an object a word of a conservative object may point, and still keep it alive.
+  [[nodiscard]] size_t deepest_offset() const { return deepest_offset_; }
+  void set_deepest_offset(size_t bytes) { deepest_offset_ = bytes; }
+
   [[nodiscard]] Block* find(uintptr_t address) const {
     return static_cast<Block*>(map_.find(address));
   }
@@ -71,6 +75,8 @@ class Space {
   /// The same for one large object. A huge array is taken without ages, and so is born old.
   [[nodiscard]] Block* take_large(Type& type, size_t bytes);
   void give_back(Block& block);
+  /// Frees an object by hand, in a heap without generations. Its block is swept, and not taken.
+  void free(Slot object);
   [[nodiscard]] bool is_huge_array(const Block& block) const {
     return block.watches && block.slot_size > kLargestYoungArray &&
            type_of(block).tail_from != kNowhere;
@@ -137,6 +143,7 @@ class Space {
   Census census_;
   std::atomic<Block*> doomed_ = nullptr;
   bool has_forked_ = false;
+  size_t deepest_offset_ = SIZE_MAX;
 
   bool sweeping_ = false;
   /// A block is swept when its first page's tag equals this. The tags are packed closer than the

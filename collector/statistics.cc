@@ -1,7 +1,5 @@
 #include "collector/statistics.h"
 
-#include <unistd.h>
-
 #include <cinttypes>
 #include <cstdio>
 
@@ -12,45 +10,6 @@ using namespace cowherd;
 using namespace cowherd::gc;
 
 namespace {
-
-constexpr uint64_t kNsPerMs = 1'000'000;
-
-/// Calls `visit(name, field, value)` for each statistic.
-template <typename Visit>
-void for_each_statistic(Heap& heap, Visit visit) {
-  const os::Locked locked(heap.lock());
-  if (Mutator* self = heap.this_thread()) self->retire(heap.space());
-  const Journal::Totals& totals = heap.collector().journal().totals();
-  const Policy& policy = heap.collector().policy();
-  const Census& census = heap.space().census();
-  const PageHeap& pages = heap.space().pages();
-#define STATISTIC(name, value) visit(#name, &cow_stats::name, value)
-  STATISTIC(count, totals.minor_count + totals.major_count);
-  STATISTIC(minor_gc_count, totals.minor_count);
-  STATISTIC(major_gc_count, totals.major_count);
-  STATISTIC(compact_count, totals.compact_count);
-  STATISTIC(time, (totals.marking_ns + totals.sweeping_ns) / kNsPerMs);
-  STATISTIC(marking_time, totals.marking_ns / kNsPerMs);
-  STATISTIC(sweeping_time, totals.sweeping_ns / kNsPerMs);
-  STATISTIC(time_ns, totals.marking_ns + totals.sweeping_ns);
-  STATISTIC(max_pause_ns, totals.max_pause_ns);
-  STATISTIC(heap_page_size, pages.page_size());
-  STATISTIC(heap_allocated_pages, pages.used_bytes() / pages.page_size());
-  STATISTIC(heap_bytes, pages.used_bytes() + pages.dirty_bytes());
-  STATISTIC(heap_live_bytes, census.used_bytes);
-  STATISTIC(heap_capacity, policy.capacity());
-  STATISTIC(heap_available_slots, census.available_slots);
-  STATISTIC(heap_live_slots, census.used_slots);
-  STATISTIC(heap_free_slots, census.available_slots - census.used_slots);
-  STATISTIC(total_allocated_objects, census.total_allocated);
-  STATISTIC(total_freed_objects, census.total_freed);
-  STATISTIC(total_moved_objects, totals.moved_objects);
-  STATISTIC(old_objects, census.old_slots);
-  STATISTIC(old_objects_limit, policy.old_limit());
-  STATISTIC(malloc_increase_bytes, policy.malloc_increase());
-  STATISTIC(malloc_increase_bytes_limit, policy.malloc_limit());
-#undef STATISTIC
-}
 
 void add_block(cow_type_counts& counts, const Block& block, size_t page_size) {
   counts.pages += block.bytes / page_size;
@@ -68,30 +27,15 @@ const char* name_of(cow_collection collection) {
 
 }  // namespace
 
-cow_stats cow_heap_stats(cow_heap* heap) {
-  cow_stats stats{};
-  for_each_statistic(heap_of(heap), [&](const char*, uint64_t cow_stats::*field, uint64_t value) {
-    stats.*field = value;
-  });
-  return stats;
+cow_stats cow_heap_stats(cow_heap* handle) {
+  Heap& heap = heap_of(handle);
+  const os::Locked locked(heap.lock());
+  if (Mutator* self = heap.this_thread()) self->retire(heap.space());
+  return take_stats(heap.collector(), heap.space());
 }
 
 void cowherd::gc::append_to_stats_file(Heap& heap) {
-  const char* path = heap.settings().stats_file;
-  if (path == nullptr) return;
-  // The line is shorter than stdio's buffer, so it is appended whole however many processes write.
-  FILE* file = std::fopen(path, "ae");
-  if (file != nullptr) {
-    std::fprintf(file, "{\"pid\":%d", getpid());
-    for_each_statistic(heap, [&](const char* name, uint64_t cow_stats::*, uint64_t value) {
-      std::fprintf(file, ",\"%s\":%" PRIu64, name, value);
-    });
-    std::fputs("}\n", file);
-  }
-  if (file == nullptr || std::fclose(file) != 0) {
-    std::fprintf(stderr, "cowherd: cannot write statistics to %s: %s\n", path,
-                 std::strerror(errno));
-  }
+  if (heap.stats_file().wanted()) heap.stats_file().append(cow_heap_stats(&heap));
 }
 
 size_t cow_count_objects(cow_thread* thread, cow_type_counts* counts, size_t capacity) {

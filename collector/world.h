@@ -3,17 +3,9 @@
 
 #include "allocator/os/mutex.h"
 #include "collector/mutator.h"
+#include "collector/stack.h"
 
 namespace cowherd::gc {
-
-/// Calls `body(stack_pointer)` with every register that may hold a reference saved on the stack.
-template <typename Body>
-[[gnu::noinline]] void with_registers_saved(Body body) {
-  __builtin_unwind_init();
-  [&]() __attribute__((noinline)) { body(address_of(__builtin_frame_address(0))); }
-  ();
-  asm volatile("" ::: "memory");  // A tail call would restore the registers first.
-}
 
 class World {
  public:
