@@ -71,16 +71,22 @@ inline bool is_laid_out(const Type& type, size_t offset) {
   return offset >= type.tail_from || (word < kWordBits && (type.mask & bit_of(word)) != 0);
 }
 
+/// Calls `each(field)` for each word of a slot that is a reference by the type's mask or tail.
+template <typename Each>
+void for_each_laid_out(const Type& type, uintptr_t start, size_t size, Each each) {
+  for_each_bit(type.mask & low_bits(std::min(size / kWordBytes, kWordBits)), 0,
+               [&](size_t word) { each(field_at(start) + word); });
+  for (size_t offset = type.tail_from; offset < size; offset += kWordBytes) {
+    each(field_at(start + offset));
+  }
+}
+
 inline void visit_references(const Type& type, Slot object, Visitor& visitor) {
   const uintptr_t start = object.address();
   const size_t size = object.block->slot_size;
   if (type.trace != nullptr) return visitor.visit_traced(type.trace, field_at(start));
   if (type.conservative) return visitor.visit_conservatively(start, start + size);
-  for_each_bit(object.block->clip(type.mask), 0,
-               [&](size_t word) { cow_visit(&visitor, field_at(start) + word); });
-  for (size_t offset = type.tail_from; offset < size; offset += kWordBytes) {
-    cow_visit(&visitor, field_at(start + offset));
-  }
+  for_each_laid_out(type, start, size, [&](void** field) { cow_visit(&visitor, field); });
 }
 
 }  // namespace cowherd::gc

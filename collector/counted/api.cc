@@ -1,0 +1,244 @@
+// The functions of <cowherd/counted.h>, and the destruction of objects.
+#include <unistd.h>
+
+#include <new>
+
+#include "collector/counted/cycles.h"
+#include "collector/last_error.h"
+
+__thread unsigned cow_counted_constructors = 0;
+
+namespace cowherd::counted {
+namespace {
+
+/// To this depth, objects die within their owners, in the order that C++ expects. Deeper ones wait.
+constexpr unsigned kDeepestDestruction = 32;
+
+bool open_heap() {
+  if (heap != nullptr) return true;
+  const std::optional<gc::Settings> settings = gc::read_settings(nullptr);
+  if (!settings) return false;
+  if (!page_map.open(settings->page_size)) return gc::fail("cannot create a heap: out of memory");
+  alignas(Heap) static std::byte storage[sizeof(Heap)];
+  heap = new (storage) Heap(*settings);
+  page_map_is_open.store(true, std::memory_order_release);
+  return true;
+}
+
+cow_type register_type(cow_type& type, const cow_type_info& info, bool is_class) {
+  if (!Thread::set_up()) return gc::fail("cannot register a type: out of memory");
+  const os::Locked locked(heap_lock);
+  if (type == 0 && open_heap()) {
+    __atomic_store_n(&type, heap->add_type(info, is_class), __ATOMIC_RELEASE);
+  }
+  return type;
+}
+
+[[gnu::always_inline]] inline void free_slot(Thread& self, Slot slot) {
+  if (!slot.count().weakly_held() || slot.weak_count().decrement()) self.put(slot);
+}
+
+void release_fields(Thread& self, Slot slot);
+
+[[gnu::always_inline]] inline void destroy_now(Thread& self, Slot slot) {
+  const gc::Type& type = *slot.block->type;
+  ++self.depth;
+  if (type.finalize != nullptr) type.finalize(slot.object());
+  if (!slot.block->is_class && type.has_references()) release_fields(self, slot);
+  --self.depth;
+  free_slot(self, slot);
+}
+
+[[gnu::noinline]] bool put_off(Thread& self, Slot slot) { return self.dying.push(slot); }
+
+[[gnu::always_inline]] inline void destroy_nested(Thread& self, Slot slot) {
+  if (self.depth < kDeepestDestruction || !put_off(self, slot)) destroy_now(self, slot);
+}
+
+void release_fields(Thread& self, Slot slot) {
+  for_each_field(slot, [&](void** field) {
+    const Slot target = referent(field);
+    if (target && target.count().decrement()) destroy_nested(self, target);
+  });
+}
+
+[[gnu::noinline]] void destroy_dying(Thread& self) {
+  constexpr size_t kFew = 4096;
+  size_t most = 0;
+  while (!self.dying.empty()) {
+    most = std::max(most, self.dying.size());
+    const Slot slot = self.dying.back();
+    self.dying.pop();
+    destroy_now(self, slot);
+  }
+  if (most > kFew) self.dying = {};
+}
+
+[[gnu::noinline]] void destroy_outermost(Thread& self, Slot slot) {
+  const gc::Type& type = *slot.block->type;
+  if (type.finalize == nullptr && !type.has_references()) return free_slot(self, slot);
+  enter(self);
+  destroy_now(self, slot);
+  if (!self.dying.empty()) destroy_dying(self);
+  leave(self);
+}
+
+[[gnu::noinline]] void destroy(Slot slot) {
+  Thread* self = Thread::current();
+  if (self == nullptr) return;
+  self->depth == 0 ? destroy_outermost(*self, slot) : destroy_nested(*self, slot);
+}
+
+size_t collect(Thread& self, bool only_if_due) {
+  if (self.depth != 0 || cow_counted_constructors != 0) return 0;
+  while (!find_garbage(self, only_if_due)) {
+    if (only_if_due) return 0;
+    usleep(1000);  // Lets the threads at the gate through.
+  }
+  const size_t found = self.dying.size();
+  enter(self);
+  destroy_dying(self);
+  leave(self);
+  const os::Locked locked(heap_lock);
+  heap->collect_after_growing(1);
+  return found;
+}
+
+bool heap_is_open() { return page_map_is_open.load(std::memory_order_acquire); }
+
+[[gnu::noinline]] Slot allocate_slowly(Thread& self, cow_type type, size_t bytes) {
+  const bool alone = __libc_single_threaded != 0;
+  if (alone && heap_is_open() && heap->collection_due()) collect(self, true);
+  if (const Slot slot = self.take_from_heap(type, bytes)) return slot;
+  if (alone) collect(self, false);
+  {
+    const os::Locked locked(heap_lock);
+    self.empty_shelves();
+  }
+  return self.take_from_heap(type, bytes);
+}
+
+/// The whole slot, since a type's description may cover all of it.
+void zero(Slot slot) {
+  auto* start = static_cast<std::byte*>(slot.object());
+  const size_t size = slot.block->slot_size;
+  if (size >= 16 && size <= 32) {
+    std::memset(start, 0, 16);
+    std::memset(start + size - 16, 0, 16);
+  } else if (slot.block->bin != nullptr || !slot.block->zeroed) {
+    std::memset(start, 0, size);
+  }
+}
+
+/// Calls `call` on the heap, if there is one yet, with nothing left on this thread's shelves.
+template <typename Call>
+void with_settled_heap(Call call) {
+  Thread* self = Thread::current();
+  const os::Locked locked(heap_lock);
+  if (self != nullptr) self->empty_shelves();
+  if (heap != nullptr) call();
+}
+
+Thread& this_thread() {
+  Thread* self = Thread::current();
+  if (self == nullptr) os::fatal("out of memory for a new thread of the counted heap");
+  return *self;
+}
+
+}  // namespace
+}  // namespace cowherd::counted
+
+using namespace cowherd;
+using namespace cowherd::counted;
+
+cow_type cow_counted_type_register(const cow_type_info* info) {
+  cow_type type = 0;
+  return register_type(type, *info, false);
+}
+
+cow_type cow_counted_class_register(cow_type* type, const cow_type_info* info) {
+  return register_type(*type, *info, true);
+}
+
+void* cow_counted_alloc(cow_type type, size_t bytes) {
+  Thread* self = Thread::current();
+  if (self == nullptr) return nullptr;
+  Slot slot = self->take(type, bytes);
+  if (!slot) slot = allocate_slowly(*self, type, bytes);
+  if (!slot) return nullptr;
+  if (!slot.block->is_class && !slot.block->type->uninitialized) zero(slot);
+  slot.count().start();
+  return slot.object();
+}
+
+void cow_counted_discard(void* object) {
+  const Slot slot = Slot::of(object);
+  if (!slot.count().decrement()) {
+    os::fatal("a constructor of %s threw, and left a Counted to its object",
+              slot.block->type->name);
+  }
+  free_slot(this_thread(), slot);
+}
+
+void* cow_retain(void* object) {
+  const Slot slot = Slot::of(object);
+  if (slot && !slot.count().increment()) {
+    os::fatal("cow_retain: the %s at %p has died", slot.block->type->name, object);
+  }
+  return object;
+}
+
+void cow_release(void* object) {
+  const Slot slot = Slot::of(object);
+  if (slot && slot.count().decrement()) destroy(slot);
+}
+
+size_t cow_reference_count(const void* object) {
+  const Slot slot = Slot::of(object);
+  return slot ? slot.count().value() : 0;
+}
+
+cow_counted_weak* cow_counted_weak_new(void* object) {
+  if (const Slot slot = Slot::of(object)) {
+    slot.weak_count().increment(true);
+    if (slot.count().set_weakly_held()) slot.weak_count().increment();
+  }
+  return static_cast<cow_counted_weak*>(object);
+}
+
+cow_counted_weak* cow_counted_weak_copy(cow_counted_weak* weak) {
+  if (const Slot slot = Slot::of(weak)) slot.weak_count().increment();
+  return weak;
+}
+
+void cow_counted_weak_free(cow_counted_weak* weak) {
+  const Slot slot = Slot::of(weak);
+  if (!slot || !slot.weak_count().decrement()) return;
+  if (Thread* self = Thread::current()) self->put(slot);
+}
+
+void* cow_counted_weak_lock(cow_counted_weak* weak) {
+  const Slot slot = Slot::of(weak);
+  return !slot || slot.count().increment() ? weak : nullptr;
+}
+
+void cow_counted_enter() { enter(this_thread()); }
+
+void cow_counted_leave() {
+  Thread& self = this_thread();
+  if (self.scopes == 0) os::fatal("cow_counted_leave without cow_counted_enter");
+  leave(self);
+  if (self.scopes == 0 && heap_is_open() && heap->collection_due()) collect(self, true);
+}
+
+size_t cow_counted_collect() { return heap_is_open() ? collect(this_thread(), false) : 0; }
+
+void cow_counted_trim() {
+  with_settled_heap([] { heap->trim(); });
+}
+
+cow_counted_stats cow_counted_heap_stats() {
+  cow_counted_stats stats{};
+  with_settled_heap([&] { stats = heap->stats(); });
+  return stats;
+}

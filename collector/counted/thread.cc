@@ -1,0 +1,165 @@
+#include "collector/counted/thread.h"
+
+#include <new>
+
+#include "allocator/os/fatal.h"
+#include "collector/counted/cycles.h"
+
+namespace cowherd::counted {
+namespace {
+
+/// A shelf of large slots has fewer words, so as to hold about this much at most.
+constexpr size_t kShelfBytes = 256 * kKiB;
+
+constinit Thread* threads = nullptr;
+constinit pthread_key_t exit_key;
+
+/// For threads, rows and shelves, under the heap's lock. It outlives exit.
+constinit union Memory {
+  constexpr Memory() : pool() {}
+  ~Memory() {}
+  SidePool pool;
+} memory;
+
+template <typename T>
+T* make() {
+  void* place = memory.pool.allocate(sizeof(T));
+  return place != nullptr ? new (place) T{} : nullptr;
+}
+
+}  // namespace
+
+constinit thread_local Thread* Thread::current_ = nullptr;
+
+bool Thread::set_up() {
+  static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
+  static constinit bool is_set_up = false;
+  pthread_once(&once, [] {
+    const auto at_exit = [](void* self) {
+      const os::Locked locked(heap_lock);
+      static_cast<Thread*>(self)->retire();
+      current_ = nullptr;
+    };
+    is_set_up = pthread_key_create(&exit_key, at_exit) == 0 &&
+                pthread_atfork(before_fork, after_fork<false>, after_fork<true>) == 0;
+  });
+  return is_set_up;
+}
+
+Thread* Thread::create() {
+  if (!set_up()) return nullptr;
+  {
+    const os::Locked locked(heap_lock);
+    current_ = make<Thread>();
+    if (current_ == nullptr) return nullptr;
+    current_->next_ = std::exchange(threads, current_);
+    current_->link_ = &threads;
+    if (current_->next_ != nullptr) current_->next_->link_ = &current_->next_;
+  }
+  pthread_setspecific(exit_key, current_);
+  return current_;
+}
+
+template <typename Visit>
+void Thread::for_each_shelf(Visit visit) {
+  for (Row* row : rows_) {
+    if (row == nullptr) continue;
+    for (Shelf* shelf : *row) {
+      if (shelf != nullptr) visit(*shelf);
+    }
+  }
+}
+
+void Thread::empty_shelves() {
+  if (heap == nullptr) return;
+  heap->give_back(sealed_, sealed_.size);
+  for_each_shelf([](Shelf& shelf) { heap->give_back(shelf, shelf.size); });
+}
+
+void Thread::retire() {
+  empty_shelves();
+  for_each_shelf([](Shelf& shelf) { memory.pool.release(&shelf, sizeof(Shelf)); });
+  for (Row* row : rows_) {
+    if (row != nullptr) memory.pool.release(row, sizeof(Row));
+  }
+  *link_ = next_;
+  if (next_ != nullptr) next_->link_ = link_;
+  // A thread that a fork left behind may have been halfway through growing this.
+  if (this != current_) new (&dying) gc::MappedVector<Slot>;
+  this->~Thread();
+  memory.pool.release(this, sizeof(Thread));
+}
+
+Shelf* Thread::make_shelf(cow_type type, SizeClass size_class) {
+  if (Shelf* shelf = find_shelf(type, size_class)) return shelf;
+  while (rows_.size() <= type) {
+    if (!rows_.push(nullptr)) return nullptr;
+  }
+  if (rows_[type] == nullptr) rows_[type] = make<Row>();
+  Shelf* shelf = rows_[type] != nullptr ? make<Shelf>() : nullptr;
+  if (shelf == nullptr) return nullptr;
+  const size_t slot_size = slot_size_of(size_class);
+  const size_t word_bytes =
+      std::min(kWordBits * slot_size, span_bytes_for(slot_size, page_map.page_size()));
+  shelf->capacity = std::clamp<size_t>(kShelfBytes / word_bytes, 4, Shelf::kMostWords);
+  return (*rows_[type])[size_class] = shelf;
+}
+
+Slot Thread::take_from_heap(cow_type type, size_t bytes) {
+  const os::Locked locked(heap_lock);
+  if (heap == nullptr || !heap->has_type(type)) {
+    os::fatal("cow_counted_alloc: %u is not from cow_counted_type_register", type);
+  }
+  largest_slot_ = largest_slot_size(page_map.page_size());
+  if (bytes > largest_slot_) return heap->take_large(type, bytes);
+  Shelf* shelf = make_shelf(type, size_class_of(bytes));
+  if (shelf == nullptr) return {};
+  if (shelf->size == 0) heap->refill(*shelf, type, size_class_of(bytes));
+  return shelf->take();
+}
+
+void Thread::put_slowly(Slot slot) {
+  const os::Locked locked(heap_lock);
+  const Block& block = *slot.block;
+  Shelf* shelf = shelf_for(block);
+  if (shelf == nullptr && block.bin != nullptr)
+    shelf = make_shelf(block.type->id, block.size_class);
+  if (shelf == nullptr) return heap->give_back(Shelf::word_of(slot));
+  heap->give_back(*shelf, shelf == &sealed_ ? shelf->size : shelf->size / 2);
+  shelf->put(Shelf::word_of(slot));
+}
+
+bool Thread::any_other_is_inside() const {
+  for (const Thread* each = threads; each != nullptr; each = each->next_) {
+    if (each != this && each->inside.load()) return true;
+  }
+  return false;
+}
+
+void Thread::before_fork() {
+  heap_lock.lock();
+  overflow_lock.lock();
+  if (current_ != nullptr) current_->empty_shelves();
+  if (heap != nullptr) heap->before_fork();
+}
+
+template <bool in_child>
+void Thread::after_fork() {
+  if (heap != nullptr) heap->after_fork(in_child);
+  bool interrupted = false;
+  for (Thread* each = threads; in_child && each != nullptr;) {
+    Thread& other = *std::exchange(each, each->next_);
+    if (&other == current_) continue;
+    interrupted |= other.inside.load();
+    other.retire();
+  }
+  // An object that a vanished thread was changing must never be traced, and any may be one.
+  if (interrupted && heap != nullptr) {
+    heap->for_each_block([](Block& block) { block.searched = false; });
+  }
+  if (in_child) open_gate_in_child();
+  overflow_lock.unlock();
+  heap_lock.unlock();
+}
+
+}  // namespace cowherd::counted

@@ -1,0 +1,67 @@
+// What each thread has of its own: shelves of free slots, and the objects that it is destroying.
+#pragma once
+
+#include "collector/counted/heap.h"
+
+namespace cowherd::counted {
+
+class Thread {
+ public:
+  /// The calling thread's, made when first asked for. Null when out of memory.
+  static Thread* current() { return current_ != nullptr ? current_ : create(); }
+  /// Has threads tidied up after when they exit, and when the process forks.
+  [[nodiscard]] static bool set_up();
+
+  /// Nothing if the shelf is empty, or the size is not a small one.
+  Slot take(cow_type type, size_t bytes) {
+    Shelf* shelf = bytes <= largest_slot_ ? find_shelf(type, size_class_of(bytes)) : nullptr;
+    return shelf != nullptr ? shelf->take() : Slot{};
+  }
+  /// Nothing when out of memory.
+  Slot take_from_heap(cow_type type, size_t bytes);
+
+  void put(Slot slot) {
+    Shelf* shelf = shelf_for(*slot.block);
+    if (shelf == nullptr || !shelf->put(Shelf::word_of(slot))) put_slowly(slot);
+  }
+
+  // The heap's lock is held for these two.
+  void empty_shelves();
+  [[nodiscard]] bool any_other_is_inside() const;
+
+  unsigned scopes = 0;  ///< How deeply cow_counted_enter is nested.
+  unsigned depth = 0;   ///< How many objects are being destroyed, one within the other.
+  std::atomic<bool> inside = false;
+  gc::MappedVector<Slot> dying;  ///< Their counts are zero, and they wait to be destroyed.
+
+ private:
+  using Row = std::array<Shelf*, kSizeClasses>;
+
+  static Thread* create();
+  static void before_fork();
+  template <bool in_child>
+  static void after_fork();
+  void retire();
+
+  Shelf* find_shelf(cow_type type, SizeClass size_class) const {
+    return type < rows_.size() && rows_[type] != nullptr ? (*rows_[type])[size_class] : nullptr;
+  }
+  Shelf* shelf_for(const Block& block) {
+    if (block.bin == nullptr) return nullptr;
+    return block.sealed() ? &sealed_ : find_shelf(block.type->id, block.size_class);
+  }
+  Shelf* make_shelf(cow_type type, SizeClass size_class);
+  void put_slowly(Slot slot);
+  template <typename Visit>
+  void for_each_shelf(Visit visit);
+
+  static constinit thread_local Thread* current_;
+
+  size_t largest_slot_ = 0;
+  gc::MappedVector<Row*> rows_;  ///< By type.
+  Thread* next_ = nullptr;
+  Thread** link_ = nullptr;
+  Shelf sealed_;  ///< Of any type and size. These only wait to be given back.
+};
+
+}  // namespace cowherd::counted
