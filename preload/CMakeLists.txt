@@ -23,8 +23,10 @@ cowherd_guest_library(cowherd-preload cowherd
 )
 target_link_libraries(cowherd-preload PRIVATE cowherd::os)
 # Every frame needs unwind tables: exceptions and cancellations pass through the hooks. Optimizing
-# the library as a whole spares each sample a few calls, and libunwind a few frames.
+# the library as a whole spares each sample a few calls, and libunwind a few frames. Pairs of
+# words that are stored singly and then loaded as a vector stall the processor.
 target_compile_options(cowherd-preload PRIVATE
-  -ftls-model=initial-exec -fasynchronous-unwind-tables -fno-builtin-malloc -fno-builtin-calloc)
+  -ftls-model=initial-exec -fasynchronous-unwind-tables -fno-builtin-malloc -fno-builtin-calloc
+  -fno-tree-slp-vectorize)
 set_target_properties(cowherd-preload PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
 install(TARGETS cowherd-preload LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/cowherd)

@@ -18,7 +18,8 @@ extern Next<int(void**, size_t, size_t)> next_posix_memalign;
 /// Always inlined into a hook, so that the stack starts at the hook's caller.
 [[gnu::always_inline]] inline void* observed(void* block, size_t size, uint8_t flags = 0) {
   if (recorder::wants({address_of(block), size})) [[unlikely]] {
-    recorder::record_allocation(Level::kMalloc, {address_of(block), size}, COWHERD_CALLER, flags);
+    return recorder::record_allocation(Level::kMalloc, {address_of(block), size}, COWHERD_CALLER,
+                                       flags);
   }
   return block;
 }

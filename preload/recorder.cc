@@ -121,28 +121,7 @@ void send_contents(Level level, Block block, uintptr_t bytes) {
 
 AddressSet& set_of(Level level) { return tracked[static_cast<size_t>(level)]; }
 
-}  // namespace
-
-bool overlaps_selected_page(Block block) {
-  for (uint64_t page = block.address >> page_shift; page <= last_page(block); ++page) {
-    if (is_selected(page)) return true;
-  }
-  return false;
-}
-
-void start(const Settings& given) {
-  page_shift = std::countr_zero(static_cast<unsigned>(getpagesize()));
-  const bool ready = given.track_blocks && std::ranges::all_of(tracked, &AddressSet::reserve);
-  settings = {given.sample_bytes, ready};
-}
-
-void before_fork() { has_forked = true; }
-
-void after_fork_in_child() { seed_thread(); }
-
-// Flattened, since libunwind pays for every frame of ours that it must pass.
-[[gnu::flatten]] void record_allocation(Level level, Block block, uintptr_t caller, uint8_t flags,
-                                        const char* type) {
+void draw_and_send(Level level, Block block, uintptr_t caller, uint8_t flags, const char* type) {
   ThreadState& thread = this_thread;
   if (thread.paused || block.address == 0) {
     // A draw that falls on no block of the program's must not pass to the next one.
@@ -173,6 +152,32 @@ void after_fork_in_child() { seed_thread(); }
   } else {
     channel::send(record);
   }
+}
+
+}  // namespace
+
+bool overlaps_selected_page(Block block) {
+  for (uint64_t page = block.address >> page_shift; page <= last_page(block); ++page) {
+    if (is_selected(page)) return true;
+  }
+  return false;
+}
+
+void start(const Settings& given) {
+  page_shift = std::countr_zero(static_cast<unsigned>(getpagesize()));
+  const bool ready = given.track_blocks && std::ranges::all_of(tracked, &AddressSet::reserve);
+  settings = {given.sample_bytes, ready};
+}
+
+void before_fork() { has_forked = true; }
+
+void after_fork_in_child() { seed_thread(); }
+
+// Flattened, since libunwind pays for every frame of ours that it must pass.
+[[gnu::flatten, gnu::noinline]] void* record_allocation(Level level, Block block, uintptr_t caller,
+                                                        uint8_t flags, const char* type) {
+  draw_and_send(level, block, caller, flags, type);
+  return reinterpret_cast<void*>(block.address);
 }
 
 void record_release(Level level, Block block) {

@@ -57,8 +57,9 @@ void after_fork_in_child();
 }
 
 /// The stack starts at `caller`, a return address. `type` names the type of an object.
-void record_allocation(Level level, Block block, uintptr_t caller, uint8_t flags = 0,
-                       const char* type = nullptr);
+/// Returns the block, so that a hook can jump here and leave libunwind one frame less to pass.
+void* record_allocation(Level level, Block block, uintptr_t caller, uint8_t flags = 0,
+                        const char* type = nullptr);
 
 /// If this is true the caller must go on to record_release() or record_move().
 [[gnu::always_inline]] inline bool is_tracked(Level level, uintptr_t address) {

@@ -14,4 +14,4 @@ target_compile_definitions(cowherd_profiled
   PUBLIC COWHERD_SYSTEM_LIBRARIES="/usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}")
 
 cowherd_test(run_test SOURCES command_test.cc sharing_test.cc LIBRARIES cowherd_profiled)
-add_dependencies(run_test cowherd fixtures)
+add_dependencies(run_test cowherd cowherd-malloc fixtures)

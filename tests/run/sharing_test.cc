@@ -216,7 +216,7 @@ TEST_P(OverMalloc, ExceptionsJumpsAndTheNewHandlerWork) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Each, OverMalloc,
-                         ::testing::Values("system", "jemalloc", "mimalloc", "tcmalloc"),
+                         ::testing::Values("system", "cowherd", "jemalloc", "mimalloc", "tcmalloc"),
                          [](const auto& each) { return each.param; });
 
 using Heap = ProfilerTest;

@@ -15,3 +15,5 @@ add_library(cowherd_analyse STATIC
   stack_table.cc
 )
 target_link_libraries(cowherd_analyse PUBLIC cowherd_symbols tsl::robin_map)
+# A record's words are stored singly, and loading them again as a vector stalls the processor.
+target_compile_options(cowherd_analyse PUBLIC -fno-tree-slp-vectorize)

@@ -7,6 +7,8 @@ namespace {
 
 /// A block takes a third of the memory in a layer.
 constexpr size_t kMostRecent = 250'000;
+/// A small table is kept nearly empty, since each collision costs a mispredicted branch.
+constexpr size_t kMostSparseBuckets = 16384;
 
 constexpr auto by_address = [](const Block& left, const Block& right) {
   return left.address < right.address;
@@ -23,6 +25,9 @@ std::optional<size_t> BlockTable::Layer::index_of(uint64_t address) const {
 
 std::optional<Block> BlockTable::insert(const Block& block) {
   if (recent_.size() >= kMostRecent) freeze();
+  if (recent_.bucket_count() < kMostSparseBuckets && recent_.size() * 8 > recent_.bucket_count()) {
+    recent_.rehash(2 * recent_.bucket_count());
+  }
   auto [entry, is_new] = recent_.try_emplace(block.address, block);
   return is_new ? std::nullopt : std::optional(std::exchange(entry.value(), block));
 }

@@ -17,8 +17,9 @@ HeapUse HeapTally::use() const {
           live_bytes.estimate()};
 }
 
-HeapTally& HeapProfile::tally_to_change(SiteKey site) {
-  Entry& entry = sites_[site];
+inline HeapTally& HeapProfile::tally_to_change(SiteKey site) {
+  auto found = sites_.find(site);  // Much faster than operator[] when it is there.
+  Entry& entry = found != sites_.end() ? found.value() : sites_[site];
   if (std::exchange(entry.peaks_seen, peaks_) != peaks_) {
     entry.tally.peak_bytes = entry.tally.live_bytes;
   }

@@ -1,7 +1,6 @@
 #include "tools/analyse/member.h"
 
 #include <cstring>
-#include <numeric>
 
 namespace cowherd::analyse {
 namespace {
@@ -10,8 +9,9 @@ using preload::Level;
 
 uint32_t count_changed(std::span<const std::byte> before, std::span<const std::byte> now) {
   if (std::memcmp(before.data(), now.data(), now.size()) == 0) return 0;
-  return std::transform_reduce(now.begin(), now.end(), before.begin(), 0U, std::plus(),
-                               std::not_equal_to());
+  uint32_t changed = 0;
+  for (size_t index = 0; index < now.size(); ++index) changed += now[index] != before[index];
+  return changed;
 }
 
 }  // namespace

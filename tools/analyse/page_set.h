@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <bitset>
 #include <cstdint>
 #include <map>
@@ -11,6 +12,7 @@
 namespace cowherd::analyse {
 
 inline const uint64_t kPageBytes = getpagesize();
+inline const int kPageShift = std::countr_zero(kPageBytes);
 
 /// An address divided by kPageBytes.
 using PageNumber = uint64_t;
@@ -29,8 +31,8 @@ struct Range {
   [[nodiscard]] Range operator&(Range other) const {
     return {std::max(start, other.start), std::min(end, other.end)};
   }
-  [[nodiscard]] PageNumber first_page() const { return start / kPageBytes; }
-  [[nodiscard]] PageNumber end_page() const { return (end + kPageBytes - 1) / kPageBytes; }
+  [[nodiscard]] PageNumber first_page() const { return start >> kPageShift; }
+  [[nodiscard]] PageNumber end_page() const { return (end + kPageBytes - 1) >> kPageShift; }
 };
 
 inline Range range_of_page(PageNumber page) { return {page * kPageBytes, (page + 1) * kPageBytes}; }

@@ -226,7 +226,7 @@ void Observer::note_fault(const Fault& fault) {
   member_->note_writer(page, run_.stacks.intern(calls));
 }
 
-bool Observer::read_memory() {
+bool Observer::read_memory(Reading reading) {
   const std::optional<ProcessReader::Counters> counters = reader_.counters();
   if (is_closed_ || !counters) return false;
   Process& process = log_->process;
@@ -238,33 +238,39 @@ bool Observer::read_memory() {
         "it forked; run as root to measure it",
         log_->program()));
   }
+  if (reading == Reading::kPages && member() != nullptr) return read_pages(*counters, true);
   const std::optional<kernel::MemoryUse> use = reader_.memory_use();
   if (!use || !reader_.runs_same_program()) return false;
-  if (member() != nullptr) {
-    std::optional<analyse::Scan> scan = reader_.scan(use->anonymous_huge != 0);
-    if (!scan) return false;
-    if (use->anonymous_huge != 0 && scan->huge.chunks.empty() && member_->has_relatives() &&
-        !ProcessReader::kernel_finds_ranges()) {
-      run_.note("copied bytes are approximate: before Linux 6.7, huge pages cannot be told apart");
-    }
-    member_->faults += counters->faults - counters_.faults;
-    member_->update(std::move(*scan));
-    code_is_current_ = false;
-    process.inherited_bytes = member_->inherited_bytes().estimate();
+  const bool has_huge_pages = use->anonymous_huge != 0;
+  if (member() != nullptr && !read_pages(*counters, has_huge_pages)) return false;
+  if (has_huge_pages && has_relatives() && !ProcessReader::kernel_finds_ranges()) {
+    run_.note("copied bytes are approximate: before Linux 6.7, huge pages cannot be told apart");
   }
   use_ = *use;
-  counters_ = *counters;
+  at_pages_ = counters;
+  if (reading == Reading::kPagesAndTotals) at_totals_ = counters;
   return true;
 }
 
-uint64_t Observer::possible_growth() const {
+bool Observer::read_pages(const ProcessReader::Counters& counters, bool may_have_huge_pages) {
+  std::optional<analyse::Scan> scan = reader_.scan(may_have_huge_pages);
+  if (!scan) return false;
+  member_->faults += counters.faults - at_pages_.value_or(ProcessReader::Counters{}).faults;
+  member_->update(std::move(*scan));
+  code_is_current_ = false;
+  log_->process.inherited_bytes = member_->inherited_bytes().estimate();
+  at_pages_ = counters;
+  return true;
+}
+
+uint64_t Observer::growth_since(const std::optional<ProcessReader::Counters>& then) const {
   const std::optional<ProcessReader::Counters> now = reader_.counters();
   if (is_closed_ || !now) return 0;
+  const ProcessReader::Counters before = then.value_or(ProcessReader::Counters{});
   // A copy takes a fault. A fresh huge page takes only one, but shows in the resident size.
-  const uint64_t grown =
-      now->resident_bytes - std::min(now->resident_bytes, counters_.resident_bytes);
-  const bool is_newborn = !was_read() && member_ && member_->birth();
-  return std::max((now->faults - counters_.faults) * kPageBytes, is_newborn ? 0 : grown);
+  const uint64_t grown = now->resident_bytes - std::min(now->resident_bytes, before.resident_bytes);
+  const bool is_newborn = !then && member_ && member_->birth();
+  return std::max((now->faults - before.faults) * kPageBytes, is_newborn ? 0 : grown);
 }
 
 void Observer::expect_shutdown() {

@@ -47,10 +47,13 @@ class Observer {
   void release();
   void note_fault(const Fault& fault);
 
-  /// Reads its pages, or only its totals. False if that failed.
-  bool read_memory();
-  /// A bound on the private memory that it can have gained since.
-  [[nodiscard]] uint64_t possible_growth() const;
+  /// The kernel's totals take longer to read than the pages, and only the family's peak needs them.
+  enum class Reading { kPages, kPagesAndTotals };
+  /// False if it failed. Where its pages cannot be followed, it always reads the totals.
+  bool read_memory(Reading reading);
+  /// Bounds on the private memory that it can have gained since each kind of reading.
+  [[nodiscard]] uint64_t growth_since_pages() const { return growth_since(at_pages_); }
+  [[nodiscard]] uint64_t growth_since_totals() const { return growth_since(at_totals_); }
   /// A worker that is told to stop may take its heap apart, and so copy all of it. That says
   /// nothing about its working life, and is kept out of the figures unless it lives on.
   void expect_shutdown();
@@ -61,7 +64,8 @@ class Observer {
   [[nodiscard]] const ProcessReader& reader() const { return reader_; }
   [[nodiscard]] bool was_attached() const { return was_attached_; }
   [[nodiscard]] bool is_closed() const { return is_closed_; }
-  [[nodiscard]] bool was_read() const { return use_.resident != 0; }
+  [[nodiscard]] bool was_read() const { return at_pages_.has_value(); }
+  [[nodiscard]] bool has_relatives() const { return member_ && member_->has_relatives(); }
   /// Null unless its pages can be followed.
   [[nodiscard]] analyse::Member* member() {
     return member_ && reader_.can_read_pages() ? &*member_ : nullptr;
@@ -76,6 +80,8 @@ class Observer {
   void define_stack(const preload::Record& record, std::span<const std::byte> payload);
   std::optional<symbols::CodeAddress> locate(uintptr_t address);
   void publish();
+  bool read_pages(const ProcessReader::Counters& counters, bool may_have_huge_pages);
+  [[nodiscard]] uint64_t growth_since(const std::optional<ProcessReader::Counters>& then) const;
 
   Run& run_;
   ProcessReader reader_;
@@ -94,7 +100,8 @@ class Observer {
 
   uint64_t shutdown_until_ms_ = 0;
   kernel::MemoryUse use_;
-  ProcessReader::Counters counters_;  ///< At the latest reading.
+  std::optional<ProcessReader::Counters> at_pages_;
+  std::optional<ProcessReader::Counters> at_totals_;
 };
 
 }  // namespace cowherd::recording

@@ -143,7 +143,7 @@ bool ProcessReader::read_pages(Range range, analyse::Scan& scan) const {
   return true;
 }
 
-std::optional<analyse::Scan> ProcessReader::scan(bool has_huge_pages) const {
+std::optional<analyse::Scan> ProcessReader::scan(bool may_have_huge_pages) const {
   analyse::Scan scan{.mappings = mappings()};
   const int pagemap = pagemap_.descriptor();
   for (const Range whole : private_ranges(scan.mappings)) {
@@ -156,7 +156,7 @@ std::optional<analyse::Scan> ProcessReader::scan(bool has_huge_pages) const {
     }
     for (const Range part : parts) {
       if (!read_pages(part, scan)) return std::nullopt;
-      if (!has_huge_pages || part.bytes() < 2 * kMiB) continue;
+      if (!may_have_huge_pages || part.bytes() < 2 * kMiB) continue;
       for (const Range huge :
            find_ranges(pagemap, part, kIsHuge, 1).value_or(std::vector<Range>())) {
         scan.huge.insert(huge);

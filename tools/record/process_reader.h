@@ -34,7 +34,7 @@ class ProcessReader {
 
   [[nodiscard]] std::vector<kernel::Mapping> mappings() const;
   [[nodiscard]] std::optional<kernel::MemoryUse> memory_use() const;
-  [[nodiscard]] std::optional<analyse::Scan> scan(bool has_huge_pages) const;
+  [[nodiscard]] std::optional<analyse::Scan> scan(bool may_have_huge_pages) const;
   /// Unlike process_vm_readv, this leaves a shared page shared.
   bool read_page(analyse::PageNumber page, std::span<std::byte> bytes) const;
 

@@ -17,10 +17,15 @@ double processor_ms() {
 /// Less than this much more than `bytes` is no news.
 uint64_t with_margin(uint64_t bytes) { return bytes + bytes / 200 + 128 * kKiB; }
 
+/// The same for a whole family, which takes longer to read.
+uint64_t with_wide_margin(uint64_t bytes) {
+  return with_margin(bytes) + std::min(bytes, 384 * kKiB);
+}
+
 uint64_t possible_growth(Observers family) {
   uint64_t bytes = 0;
   for (const Observer* observer : family) {
-    if (!observer->is_shutting_down()) bytes += observer->possible_growth();
+    if (!observer->is_shutting_down()) bytes += observer->growth_since_totals();
   }
   return bytes;
 }
@@ -40,16 +45,16 @@ std::vector<const analyse::Member*> survivors(Observers family) {
 }  // namespace
 
 bool Survey::may_be_at_peak(Observers family) const {
-  const uint64_t growth = growth_bytes_ + possible_growth(family);
-  const auto shares = [](Observer* one) { return one->member() && one->member()->has_relatives(); };
-  return pss_bytes_ + growth > with_margin(peak_pss_bytes_) ||
-         (copied_bytes_ + growth > with_margin(peak_.bytes) && std::ranges::any_of(family, shares));
+  const uint64_t growth = possible_growth(family);
+  return pss_bytes_ + growth > with_wide_margin(peak_pss_bytes_) ||
+         (copied_bytes_ + growth > with_wide_margin(peak_.bytes) &&
+          std::ranges::any_of(family, &Observer::has_relatives));
 }
 
 void Survey::if_due(Observers family) {
   const uint64_t now = run_.now_ms();
   if (now < due_ms_) return;
-  if (growth_bytes_ + possible_growth(family) != 0 || now - surveyed_ms_ >= kIdleIntervalMs) {
+  if (possible_growth(family) != 0 || now - surveyed_ms_ >= kIdleIntervalMs) {
     everyone(family);
   }
 }
@@ -66,9 +71,13 @@ void Survey::everyone_if_at_peak(Observers family, Allowance& allowance) {
 }
 
 void Survey::before_loss(Observers family, Observer& leaving) {
-  everyone_if_at_peak(family, for_endings_);
+  // A program may run thousands of small commands, and the end of one changes next to nothing.
+  const bool is_small_helper =
+      leaving.log()->process.role == Role::kHelper && !leaving.has_relatives() &&
+      leaving.proportional_bytes() + leaving.growth_since_totals() < 4 * kMiB;
+  if (!is_small_helper) everyone_if_at_peak(family, for_endings_);
   const uint64_t known = leaving.log()->private_bytes();
-  if (!leaving.was_read() || known + leaving.possible_growth() > with_margin(known)) {
+  if (!leaving.was_read() || known + leaving.growth_since_pages() > with_margin(known)) {
     one(family, leaving);
   }
   leaving.log()->measured_ms = run_.now_ms();
@@ -79,8 +88,7 @@ void Survey::if_cheap(Observers family) {
 }
 
 bool Survey::one(Observers family, Observer& observer) {
-  if (!observer.is_shutting_down()) growth_bytes_ += observer.possible_growth();
-  if (!observer.read_memory()) return false;
+  if (!observer.read_memory(Observer::Reading::kPages)) return false;
   catch_up_();
   observer.log_memory(survivors(family));
   return true;
@@ -91,7 +99,8 @@ void Survey::everyone(Observers family) {
   std::vector<Observer*> read;
   auto caught_up = run_.now_ms();
   for (Observer* observer : family) {
-    if (!observer->is_shutting_down() && observer->read_memory()) read.push_back(observer);
+    if (!observer->is_shutting_down() && observer->read_memory(Observer::Reading::kPagesAndTotals))
+      read.push_back(observer);
     if (run_.now_ms() - caught_up < 10) continue;
     catch_up_();
     caught_up = run_.now_ms();
@@ -102,7 +111,7 @@ void Survey::everyone(Observers family) {
 
   const std::vector<const analyse::Member*> relatives = survivors(family);
 
-  pss_bytes_ = growth_bytes_ = 0;
+  pss_bytes_ = 0;
   size_t workers = 0;
   for (Observer* observer : read) {
     observer->log_memory(relatives);

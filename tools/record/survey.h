@@ -49,10 +49,9 @@ class Survey {
   uint64_t final_pss_bytes_ = 0;
   size_t most_workers_ = 0;
 
-  // The latest survey's totals, and what single processes have gained since.
+  // The latest survey's totals.
   uint64_t copied_bytes_ = 0;
   uint64_t pss_bytes_ = 0;
-  uint64_t growth_bytes_ = 0;
 
   uint64_t surveyed_ms_ = 0;
   uint64_t due_ms_ = 0;
