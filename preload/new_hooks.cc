@@ -7,7 +7,7 @@
 #include <new>
 #include <type_traits>
 
-#include "allocator/os/fatal.h"
+#include "allocator/os/host_operator.h"
 #include "preload/malloc_hooks.h"
 #include "preload/startup.h"
 
@@ -37,16 +37,6 @@ void* allocate(size_t size, std::align_val_t alignment, const Rest&...) {
   return next_posix_memalign(&block, bytes, size) == 0 ? block : nullptr;
 }
 
-/// Only a C++ library can run the new-handler and throw. A C program may have opened it privately.
-[[gnu::cold]] void* find_host_operator(const NextSymbol& next) {
-  if (next.address != nullptr) return next.address;
-  for (const char* library_name : {"libstdc++.so.6", "libc++.so.1"}) {
-    if (void* library = dlopen(library_name, RTLD_LAZY | RTLD_NOLOAD))
-      return dlsym(library, next.name);
-  }
-  os::fatal("operator new is out of memory, and no C++ library is loaded to say so");
-}
-
 template <class... Rest>
 [[gnu::always_inline]] inline void* observed_new(Next<void*(size_t, Rest...)>& next, size_t size,
                                                  std::type_identity_t<Rest>... rest) {
@@ -54,7 +44,8 @@ template <class... Rest>
   if (void* block = allocate(size, rest...)) [[likely]] {
     return observed(block, size);
   }
-  return reinterpret_cast<void* (*)(size_t, Rest...)>(find_host_operator(next))(size, rest...);
+  void* host = next.address != nullptr ? next.address : os::find_host_operator(next.name);
+  return reinterpret_cast<void* (*)(size_t, Rest...)>(host)(size, rest...);
 }
 
 }  // namespace
