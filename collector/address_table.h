@@ -48,15 +48,18 @@ class AddressTable {
   }
 
   void erase(Entry& entry) {
-    const size_t mask = entries().size() - 1;
-    size_t hole = &entry - entries().data();
-    for (size_t index = after(hole); entries()[index].key != 0; index = after(index)) {
-      if (((index - home_of(entries()[index].key)) & mask) < ((index - hole) & mask)) continue;
-      entries()[std::exchange(hole, index)] = entries()[index];
+    close_up(&entry - entries().data());
+    shrink_if_sparse();
+  }
+
+  /// Erases the entries for which `unwanted(key, value)` holds. It may ask twice of one that stays.
+  template <typename Unwanted>
+  void erase_if(Unwanted unwanted) {
+    if (size_ == 0) return;
+    for (Entry& entry : entries()) {
+      while (entry.key != 0 && unwanted(entry.key, entry.value)) close_up(&entry - entries().data());
     }
-    entries()[hole].key = 0;
-    // Walking the table must not cost what its largest size once did.
-    if (--size_ < mask / 16 && memory_.size() > os::page_size()) resize(entries().size() / 4);
+    shrink_if_sparse();
   }
 
   template <typename Visit>
@@ -74,6 +77,23 @@ class AddressTable {
   [[nodiscard]] std::span<Entry> entries() const { return entries_of(memory_); }
   [[nodiscard]] size_t home_of(uintptr_t key) const { return hash_address(key, entries().size()); }
   [[nodiscard]] size_t after(size_t index) const { return (index + 1) & (entries().size() - 1); }
+
+  void close_up(size_t hole) {
+    const size_t mask = entries().size() - 1;
+    for (size_t index = after(hole); entries()[index].key != 0; index = after(index)) {
+      if (((index - home_of(entries()[index].key)) & mask) < ((index - hole) & mask)) continue;
+      entries()[std::exchange(hole, index)] = entries()[index];
+    }
+    entries()[hole].key = 0;
+    --size_;
+  }
+
+  /// Walking the table must not cost what its largest size once did.
+  void shrink_if_sparse() {
+    if (size_ < (entries().size() - 1) / 16 && memory_.size() > os::page_size()) {
+      resize(entries().size() / 4);
+    }
+  }
 
   bool resize(size_t capacity) {
     os::Mapping other(capacity * sizeof(Entry));

@@ -1,0 +1,201 @@
+// libgc's functions that allocate, free, and ask about an object.
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+
+#include "allocator/os/fatal.h"
+#include "collector/boehm/heap.h"
+
+using namespace cowherd;
+using namespace cowherd::gc;
+using namespace cowherd::gc::boehm;
+
+namespace {
+
+/// How much one list of objects holds. Its links should still be in the nearest cache when used.
+constexpr size_t kListBytes = 4 * kKiB;
+
+void print_warning(const char* format, uintptr_t argument) {
+  std::fprintf(stderr, format, argument);
+}
+
+constinit std::atomic<WarningFunction> warn = print_warning;
+
+/// Too large a request stays too large.
+size_t slot_bytes(size_t bytes) {
+  return std::max(kGranule, align_down(std::min(bytes, SIZE_MAX / 2) + padding, kGranule));
+}
+
+[[gnu::noinline]] void* allocate_slowly(Kind kind, size_t bytes) {
+  Heap& started = heap();  // It settles the padding.
+  if (void* object = started.allocate(kind, slot_bytes(bytes))) return object;
+  warn.load()("GC Warning: out of memory for an object of %lu bytes\n", bytes);
+  return GC_oom_fn(bytes);
+}
+
+[[gnu::noinline]] void* give_up_run(Thread& self, Kind kind, size_t bytes) {
+  static_cast<void>(self.end_allocating(nullptr));
+  return allocate_slowly(kind, bytes);
+}
+
+[[gnu::always_inline]] inline void* allocate(Kind kind, size_t bytes) {
+  Thread* self = this_thread;
+  if (self == nullptr || bytes >= COW_INLINE_BYTES || type_of(kind) >= self->type_limit)
+      [[unlikely]] {
+    return allocate_slowly(kind, bytes);
+  }
+  self->begin_allocating();
+  cow_run& run = self->runs[align_down(bytes + padding, kGranule) / kWordBytes][type_of(kind)];
+  char* object = run.next;
+  if (object == run.end) [[unlikely]] {
+    return give_up_run(*self, kind, bytes);
+  }
+  run.next = object + run.slot_size;
+  return self->end_allocating(object);
+}
+
+/// Appends to `first` the objects that the thread has at hand, and stores the list. All that
+/// happens between two collections, since nothing traces the links of atomic objects.
+void finish_list(Thread& self, Kind kind, size_t bytes, void* first, void** list) {
+  self.begin_allocating();
+  void* last = first;
+  if (bytes <= COW_INLINE_BYTES && type_of(kind) < self.type_limit) {
+    cow_run& run = self.runs[bytes / kWordBytes][type_of(kind)];
+    for (size_t listed = 0; listed < kListBytes;) {
+      char* object = static_cast<char*>(self.take(kind, size_class_of(bytes)));
+      if (object == nullptr) break;
+      store(std::exchange(last, object), address_of(object));
+      char* const end = run.end;
+      const size_t step = run.slot_size;
+      listed += bytes + (end - run.next);
+      for (object = std::exchange(run.next, end); object != end; object += step) {
+        store(std::exchange(last, object), address_of(object));
+      }
+    }
+  }
+  store(last, 0);
+  *list = first;
+  static_cast<void>(self.end_allocating(nullptr));
+}
+
+Slot object_at(const void* address) { return heap().space().slot_at(address_of(address)); }
+
+Block& block_of(const char* caller, const void* object) {
+  Block* block = heap().space().find(address_of(object));
+  if (block == nullptr) os::fatal("%s: %p is not an object of the collector's", caller, object);
+  return *block;
+}
+
+char* copy_text(const char* text, size_t length) {
+  auto* copy = static_cast<char*>(allocate(kAtomic, length + 1));
+  if (copy == nullptr) {
+    errno = ENOMEM;
+    return nullptr;
+  }
+  copy[length] = '\0';
+  return static_cast<char*>(std::memcpy(copy, text, length));
+}
+
+}  // namespace
+
+OutOfMemoryFunction GC_oom_fn = [](size_t) -> void* { return nullptr; };
+
+GC_EXPORT void GC_set_oom_fn(OutOfMemoryFunction function) { GC_oom_fn = function; }
+GC_EXPORT OutOfMemoryFunction GC_get_oom_fn() { return GC_oom_fn; }
+GC_EXPORT void GC_set_warn_proc(WarningFunction function) { warn = function; }
+GC_EXPORT WarningFunction GC_get_warn_proc() { return warn; }
+GC_EXPORT void GC_ignore_warn_proc(const char* /*format*/, uintptr_t /*argument*/) {}
+GC_EXPORT void GC_abort_on_oom() { os::fatal("the collector is out of memory"); }
+
+GC_EXPORT void* GC_malloc(size_t bytes) { return allocate(kNormal, bytes); }
+GC_EXPORT void* GC_malloc_atomic(size_t bytes) { return allocate(kAtomic, bytes); }
+GC_EXPORT void* GC_malloc_uncollectable(size_t bytes) { return allocate(kUncollectable, bytes); }
+GC_EXPORT void* GC_malloc_atomic_uncollectable(size_t bytes) {
+  return allocate(kAtomicUncollectable, bytes);
+}
+GC_EXPORT void* GC_generic_malloc(size_t bytes, Kind kind) { return allocate(kind, bytes); }
+GC_EXPORT void* GC_malloc_kind(size_t bytes, Kind kind) { return allocate(kind, bytes); }
+// The caller's promise to point near the start only permits what is never needed here.
+GC_EXPORT void* GC_malloc_ignore_off_page(size_t bytes) { return GC_malloc(bytes); }
+GC_EXPORT void* GC_malloc_atomic_ignore_off_page(size_t bytes) { return GC_malloc_atomic(bytes); }
+
+GC_EXPORT void* GC_malloc_explicitly_typed(size_t bytes, Descriptor descriptor) {
+  heap();
+  // The descriptor's word also does the job of any byte past the end.
+  const size_t spared = padding - (kGranule - 1);
+  void* object = allocate(kTyped, std::min(bytes, SIZE_MAX / 2) + kWordBytes - spared);
+  if (const Slot slot = object_at(object)) {
+    store(field_at(slot.address() + slot.block->slot_size - kWordBytes), descriptor);
+  }
+  return object;
+}
+
+GC_EXPORT void GC_generic_malloc_many(size_t bytes, Kind kind, void** list) {
+  bytes = std::max(kGranule, align_up(std::min(bytes, SIZE_MAX / 2), kGranule));
+  void* first = heap().allocate(kind, bytes);
+  if (first != nullptr && this_thread != nullptr) {
+    return finish_list(*this_thread, kind, bytes, first, list);
+  }
+  if (first != nullptr) store(first, 0);
+  *list = first;
+}
+
+GC_EXPORT void* GC_malloc_many(size_t bytes) {
+  heap();
+  void* list = nullptr;
+  GC_generic_malloc_many(slot_bytes(bytes), kNormal, &list);
+  return list;
+}
+
+GC_EXPORT void* GC_memalign(size_t alignment, size_t bytes) {
+  if (alignment <= kGranule) return GC_malloc(bytes);
+  // A slot is as aligned as its size implies, up to the page that its block starts on.
+  if (!std::has_single_bit(alignment) || alignment > heap().space().pages().page_size()) {
+    return GC_oom_fn(bytes);
+  }
+  return GC_malloc(align_up(slot_bytes(bytes), alignment) - 1);
+}
+
+GC_EXPORT int GC_posix_memalign(void** result, size_t alignment, size_t bytes) {
+  if (alignment < kWordBytes || !std::has_single_bit(alignment)) return EINVAL;
+  *result = GC_memalign(alignment, bytes);
+  return *result != nullptr ? 0 : ENOMEM;
+}
+
+GC_EXPORT char* GC_strdup(const char* text) {
+  return text != nullptr ? copy_text(text, std::strlen(text)) : nullptr;
+}
+GC_EXPORT char* GC_strndup(const char* text, size_t most) {
+  return copy_text(text, strnlen(text, most));
+}
+
+GC_EXPORT void GC_free(void* object) {
+  if (object != nullptr) heap().free(block_of("GC_free", object), object);
+}
+
+GC_EXPORT void* GC_realloc(void* object, size_t bytes) {
+  if (object == nullptr) return GC_malloc(bytes);
+  Block& block = block_of("GC_realloc", object);
+  const size_t room = block.slot_size;
+  if (bytes != 0 && slot_bytes(bytes) <= room && slot_bytes(bytes) >= room / 2) {
+    // What lies past the size is kept zero, so that growing needs no record of the size.
+    if (block.zeroes) std::memset(static_cast<char*>(object) + bytes, 0, room - bytes);
+    return object;
+  }
+  void* moved = bytes != 0 ? allocate(kind_of(block), bytes) : nullptr;
+  if (moved != nullptr) std::memcpy(moved, object, std::min(bytes, room));
+  if (moved != nullptr || bytes == 0) heap().free(block, object);
+  return moved;
+}
+
+GC_EXPORT void* GC_base(void* address) {
+  const Slot object = object_at(address);
+  return object ? field_at(object.address()) : nullptr;
+}
+GC_EXPORT int GC_is_heap_ptr(const void* address) { return object_at(address) ? 1 : 0; }
+GC_EXPORT size_t GC_size(const void* object) { return block_of("GC_size", object).slot_size; }
+GC_EXPORT int GC_get_kind_and_size(const void* object, size_t* size) {
+  const Block& block = block_of("GC_get_kind_and_size", object);
+  if (size != nullptr) *size = block.slot_size;
+  return kind_of(block);
+}
