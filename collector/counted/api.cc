@@ -6,13 +6,10 @@
 #include "collector/counted/cycles.h"
 #include "collector/last_error.h"
 
-__thread unsigned cow_counted_constructors = 0;
+__thread cow::detail::ThreadState cow::detail::cow_counted_state;
 
 namespace cowherd::counted {
 namespace {
-
-/// To this depth, objects die within their owners, in the order that C++ expects. Deeper ones wait.
-constexpr unsigned kDeepestDestruction = 32;
 
 bool open_heap() {
   if (heap != nullptr) return true;
@@ -34,70 +31,71 @@ cow_type register_type(cow_type& type, const cow_type_info& info, bool is_class)
   return type;
 }
 
-[[gnu::always_inline]] inline void free_slot(Thread& self, Slot slot) {
-  if (!slot.count().weakly_held() || slot.weak_count().decrement()) self.put(slot);
+/// `window` is null for an object that the C interface released.
+[[gnu::always_inline]] inline void free_slot(Thread& self, Slot slot, Window* window) {
+  if (slot.count().weakly_held() && !slot.weak_count().decrement()) return;
+  window != nullptr ? self.put(slot, *window) : self.put(slot);
 }
 
 void release_fields(Thread& self, Slot slot);
 
-[[gnu::always_inline]] inline void destroy_now(Thread& self, Slot slot) {
+[[gnu::always_inline]] inline void destroy_now(Thread& self, Slot slot, Window* window) {
   const gc::Type& type = *slot.block->type;
-  ++self.depth;
+  ++self.state.depth;
   if (type.finalize != nullptr) type.finalize(slot.object());
   if (!slot.block->is_class && type.has_references()) release_fields(self, slot);
-  --self.depth;
-  free_slot(self, slot);
+  --self.state.depth;
+  free_slot(self, slot, window);
 }
 
 [[gnu::noinline]] bool put_off(Thread& self, Slot slot) { return self.dying.push(slot); }
 
-[[gnu::always_inline]] inline void destroy_nested(Thread& self, Slot slot) {
-  if (self.depth < kDeepestDestruction || !put_off(self, slot)) destroy_now(self, slot);
+[[gnu::always_inline]] inline void destroy_nested(Thread& self, Slot slot, Window* window) {
+  if (self.state.depth < ThreadState::kDeepest || !put_off(self, slot)) {
+    destroy_now(self, slot, window);
+  }
 }
 
 void release_fields(Thread& self, Slot slot) {
   for_each_field(slot, [&](void** field) {
     const Slot target = referent(field);
-    if (target && target.count().decrement()) destroy_nested(self, target);
+    if (target && target.count().decrement()) destroy_nested(self, target, nullptr);
   });
 }
 
-[[gnu::noinline]] void destroy_dying(Thread& self) {
+[[gnu::noinline]] void destroy_dying(Thread& self, Window* window) {
   constexpr size_t kFew = 4096;
   size_t most = 0;
   while (!self.dying.empty()) {
     most = std::max(most, self.dying.size());
     const Slot slot = self.dying.back();
     self.dying.pop();
-    destroy_now(self, slot);
+    destroy_now(self, slot, window);
   }
   if (most > kFew) self.dying = {};
 }
 
-[[gnu::noinline]] void destroy_outermost(Thread& self, Slot slot) {
-  const gc::Type& type = *slot.block->type;
-  if (type.finalize == nullptr && !type.has_references()) return free_slot(self, slot);
-  enter(self);
-  destroy_now(self, slot);
-  if (!self.dying.empty()) destroy_dying(self);
-  leave(self);
-}
-
-[[gnu::noinline]] void destroy(Slot slot) {
+[[gnu::noinline]] void destroy(Slot slot, Window* window) {
   Thread* self = Thread::current();
   if (self == nullptr) return;
-  self->depth == 0 ? destroy_outermost(*self, slot) : destroy_nested(*self, slot);
+  const gc::Type& type = *slot.block->type;
+  if (type.finalize == nullptr && !type.has_references()) return free_slot(*self, slot, window);
+  if (self->state.depth != 0) return destroy_nested(*self, slot, window);
+  enter(*self);
+  destroy_now(*self, slot, window);
+  if (!self->dying.empty()) destroy_dying(*self, window);
+  leave(*self);
 }
 
 size_t collect(Thread& self, bool only_if_due) {
-  if (self.depth != 0 || cow_counted_constructors != 0) return 0;
+  if (self.state.depth != 0 || self.state.constructors != 0) return 0;
   while (!find_garbage(self, only_if_due)) {
     if (only_if_due) return 0;
     usleep(1000);  // Lets the threads at the gate through.
   }
   const size_t found = self.dying.size();
   enter(self);
-  destroy_dying(self);
+  destroy_dying(self, nullptr);
   leave(self);
   const os::Locked locked(heap_lock);
   heap->collect_after_growing(1);
@@ -116,6 +114,13 @@ bool heap_is_open() { return page_map_is_open.load(std::memory_order_acquire); }
     self.empty_shelves();
   }
   return self.take_from_heap(type, bytes);
+}
+
+[[gnu::always_inline]] inline Slot allocate(cow_type type, size_t bytes) {
+  Thread* self = Thread::current();
+  if (self == nullptr) return {};
+  const Slot slot = self->take(type, bytes);
+  return slot ? slot : allocate_slowly(*self, type, bytes);
 }
 
 /// The whole slot, since a type's description may cover all of it.
@@ -156,28 +161,12 @@ cow_type cow_counted_type_register(const cow_type_info* info) {
   return register_type(type, *info, false);
 }
 
-cow_type cow_counted_class_register(cow_type* type, const cow_type_info* info) {
-  return register_type(*type, *info, true);
-}
-
 void* cow_counted_alloc(cow_type type, size_t bytes) {
-  Thread* self = Thread::current();
-  if (self == nullptr) return nullptr;
-  Slot slot = self->take(type, bytes);
-  if (!slot) slot = allocate_slowly(*self, type, bytes);
+  const Slot slot = allocate(type, bytes);
   if (!slot) return nullptr;
-  if (!slot.block->is_class && !slot.block->type->uninitialized) zero(slot);
+  if (!slot.block->type->uninitialized) zero(slot);
   slot.count().start();
   return slot.object();
-}
-
-void cow_counted_discard(void* object) {
-  const Slot slot = Slot::of(object);
-  if (!slot.count().decrement()) {
-    os::fatal("a constructor of %s threw, and left a Counted to its object",
-              slot.block->type->name);
-  }
-  free_slot(this_thread(), slot);
 }
 
 void* cow_retain(void* object) {
@@ -190,7 +179,7 @@ void* cow_retain(void* object) {
 
 void cow_release(void* object) {
   const Slot slot = Slot::of(object);
-  if (slot && slot.count().decrement()) destroy(slot);
+  if (slot && slot.count().decrement()) destroy(slot, nullptr);
 }
 
 size_t cow_reference_count(const void* object) {
@@ -242,3 +231,33 @@ cow_counted_stats cow_counted_heap_stats() {
   with_settled_heap([&] { stats = heap->stats(); });
   return stats;
 }
+
+namespace cow::detail {
+
+cow_type cow_counted_class_register(cow_type* type, const cow_type_info* info) {
+  return register_type(*type, *info, true);
+}
+
+void* cow_counted_class_alloc(cow_type type, size_t bytes, Supply* supply) {
+  const counted::Slot slot = allocate(type, bytes);
+  if (!slot) return nullptr;
+  Thread::current()->fill(*supply, *slot.block);
+  slot.count().start();
+  return slot.object();
+}
+
+void cow_counted_class_release(void* object, Window* window) {
+  const counted::Slot slot = counted::Slot::of(object);
+  if (slot && slot.count().decrement()) destroy(slot, window);
+}
+
+void cow_counted_class_free(void* object, Window* window) {
+  const counted::Slot slot = counted::Slot::of(object);
+  if (slot.count().value() != 0 && !slot.count().decrement()) {
+    os::fatal("a constructor of %s threw, and left a Counted to its object",
+              slot.block->type->name);
+  }
+  free_slot(this_thread(), slot, window);
+}
+
+}  // namespace cow::detail

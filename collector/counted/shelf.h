@@ -52,6 +52,7 @@ struct Shelf {
 
   uint32_t size = 0;
   uint32_t capacity = kMostWords;
+  uint32_t misses = 0;        ///< Of the supply that its class uses.
   size_t refill_bytes = 512;  ///< It starts low, so that a rare type costs little.
   std::array<Word, kMostWords> words;
 };

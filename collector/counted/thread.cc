@@ -11,6 +11,10 @@ namespace {
 /// A shelf of large slots has fewer words, so as to hold about this much at most.
 constexpr size_t kShelfBytes = 256 * kKiB;
 
+constexpr size_t kLargestInWindow = 2 * kKiB;
+constexpr uint32_t kMissesToTakeOver = 64;
+static_assert(Window::kReciprocalShift == Span::kReciprocalShift);
+
 constinit Thread* threads = nullptr;
 constinit pthread_key_t exit_key;
 
@@ -25,6 +29,25 @@ template <typename T>
 T* make() {
   void* place = memory.pool.allocate(sizeof(T));
   return place != nullptr ? new (place) T{} : nullptr;
+}
+
+template <typename Take>
+void drain(Supply& supply, Take take) {
+  if (supply.slots == 0) return;
+  auto* block = static_cast<Block*>(supply.block);
+  take({block, block->slot_of(address_of(supply.start)), std::exchange(supply.slots, 0)});
+}
+
+template <typename Take>
+void drain(Window& window, Take take) {
+  if (window.start == 0) return;
+  auto* block = static_cast<Block*>(window.block);
+  const SlotIndex first = block->slot_of(window.start);
+  for (size_t word = std::size(window.freed); word-- > 0;) {
+    if (window.freed[word] == 0) continue;
+    take({block, first + word * kWordBits, std::exchange(window.freed[word], 0)});
+  }
+  window.start = window.bytes = 0;
 }
 
 }  // namespace
@@ -72,6 +95,11 @@ void Thread::for_each_shelf(Visit visit) {
 
 void Thread::empty_shelves() {
   if (heap == nullptr) return;
+  if (this == current_) {  // The state of a thread that a fork left behind may be gone.
+    const auto give_back = [](Shelf::Word word) { heap->give_back(word); };
+    for (Supply& supply : state.supplies) drain(supply, give_back);
+    for (Window& window : state.windows) drain(window, give_back);
+  }
   heap->give_back(sealed_, sealed_.size);
   for_each_shelf([](Shelf& shelf) { heap->give_back(shelf, shelf.size); });
 }
@@ -118,15 +146,51 @@ Slot Thread::take_from_heap(cow_type type, size_t bytes) {
   return shelf->take();
 }
 
-void Thread::put_slowly(Slot slot) {
-  const os::Locked locked(heap_lock);
+void Thread::fill(Supply& supply, const Block& like) {
+  if (like.bin == nullptr) return;
+  Shelf& shelf = *find_shelf(like.type->id, like.size_class);
+  // Two classes that take turns at one supply would both lose by each taking it from the other.
+  if (shelf.size == 0 || (supply.slots != 0 && ++shelf.misses % kMissesToTakeOver != 0)) return;
+  const Shelf::Word word = shelf.words[--shelf.size];
+  drain(supply, [&](Shelf::Word left) { put(left); });
+  supply = {.slots = word.slots,
+            .start = static_cast<char*>(Slot{word.block, word.first}.object()),
+            .counts = reinterpret_cast<uint16_t*>(word.block->counts + word.first),
+            .block = word.block,
+            .slot_size = static_cast<uint32_t>(like.slot_size),
+            .type = like.type->id};
+}
+
+void Thread::put(Slot slot, Window& window) {
   const Block& block = *slot.block;
+  const SlotIndex first = align_down(slot.index, Window::kSlots);
+  const uintptr_t start = block.address_of(first);
+  if (window.start != start) {
+    if (!block.is_class || block.slot_size > kLargestInWindow ||
+        std::exchange(window.wanted, start) != start) {
+      return put(slot);
+    }
+    drain(window, [&](Shelf::Word word) { put(word); });
+    window.start = start;
+    window.bytes = std::min(Window::kSlots, block.slot_count - first) * block.slot_size;
+    window.reciprocal = block.reciprocal;
+    window.slot_size = block.slot_size;
+    window.counts = reinterpret_cast<uint16_t*>(block.counts + first);
+    window.finalize = block.type->finalize;
+    window.block = slot.block;
+  }
+  window.add(slot.index - first);
+}
+
+void Thread::put_slowly(Shelf::Word word) {
+  const os::Locked locked(heap_lock);
+  const Block& block = *word.block;
   Shelf* shelf = shelf_for(block);
   if (shelf == nullptr && block.bin != nullptr)
     shelf = make_shelf(block.type->id, block.size_class);
-  if (shelf == nullptr) return heap->give_back(Shelf::word_of(slot));
+  if (shelf == nullptr) return heap->give_back(word);
   heap->give_back(*shelf, shelf == &sealed_ ? shelf->size : shelf->size / 2);
-  shelf->put(Shelf::word_of(slot));
+  shelf->put(word);
 }
 
 bool Thread::any_other_is_inside() const {

@@ -1,9 +1,15 @@
 // What each thread has of its own: shelves of free slots, and the objects that it is destroying.
 #pragma once
 
+#include <cowherd/counted_inline.hpp>
+
 #include "collector/counted/heap.h"
 
 namespace cowherd::counted {
+
+using cow::detail::Supply;
+using cow::detail::ThreadState;
+using cow::detail::Window;
 
 class Thread {
  public:
@@ -20,17 +26,19 @@ class Thread {
   /// Nothing when out of memory.
   Slot take_from_heap(cow_type type, size_t bytes);
 
-  void put(Slot slot) {
-    Shelf* shelf = shelf_for(*slot.block);
-    if (shelf == nullptr || !shelf->put(Shelf::word_of(slot))) put_slowly(slot);
-  }
+  /// Moves a word from the shelf for blocks like this one to the supply.
+  void fill(Supply& supply, const Block& like);
+
+  void put(Slot slot) { put(Shelf::word_of(slot)); }
+  /// The same, and moves the window to the slot if it was missed twice in a row.
+  void put(Slot slot, Window& window);
 
   // The heap's lock is held for these two.
   void empty_shelves();
   [[nodiscard]] bool any_other_is_inside() const;
 
+  ThreadState& state = cow::detail::cow_counted_state;
   unsigned scopes = 0;  ///< How deeply cow_counted_enter is nested.
-  unsigned depth = 0;   ///< How many objects are being destroyed, one within the other.
   std::atomic<bool> inside = false;
   gc::MappedVector<Slot> dying;  ///< Their counts are zero, and they wait to be destroyed.
 
@@ -51,7 +59,11 @@ class Thread {
     return block.sealed() ? &sealed_ : find_shelf(block.type->id, block.size_class);
   }
   Shelf* make_shelf(cow_type type, SizeClass size_class);
-  void put_slowly(Slot slot);
+  void put(Shelf::Word word) {
+    Shelf* shelf = shelf_for(*word.block);
+    if (shelf == nullptr || !shelf->put(word)) put_slowly(word);
+  }
+  void put_slowly(Shelf::Word word);
   template <typename Visit>
   void for_each_shelf(Visit visit);
 

@@ -82,16 +82,6 @@ typedef struct cow_counted_stats {
 
 COW_API cow_counted_stats cow_counted_heap_stats(void);
 
-/* ---- Private to <cowherd/counted.hpp> ---- */
-
-/* Registers a type unless *type has been set. Its objects are not zeroed, and their finalizer
- * releases their references. */
-COW_API cow_type cow_counted_class_register(cow_type* type, const cow_type_info* info);
-/* Frees an object whose constructor threw. */
-COW_API void cow_counted_discard(void* object);
-/* A thread collects nothing while this is above zero, since it would trace half-made objects. */
-COW_API extern __thread unsigned cow_counted_constructors;
-
 #ifdef __cplusplus
 }
 #endif

@@ -14,6 +14,7 @@
 #include <cowherd/counted.h>
 
 #include <compare>
+#include <cowherd/counted_inline.hpp>
 #include <cowherd/gc.hpp>
 #include <functional>
 #include <optional>
@@ -52,7 +53,7 @@ class Counted {
     return *this;
   }
   ~Counted() {
-    if (object_ != nullptr) cow_release(detail::word_of(object_));
+    if (object_ != nullptr) detail::release_counted<detail::kWayOf<T>>(detail::word_of(object_));
   }
 
   /// Takes over a count that the caller owns.
@@ -201,7 +202,7 @@ template <typename T>
 inline cow_type counted_type_of = 0;
 
 template <typename T>
-[[gnu::noinline]] cow_type register_counted() {
+cow_type register_counted() {
   static constexpr auto kName = name_of<T>();
   cow_type_info info{};
   info.name = kName.data();
@@ -218,14 +219,23 @@ template <typename T>
   return type;
 }
 
+template <typename T>
+[[gnu::noinline]] void* allocate_counted_slowly() {
+  cow_type type = __atomic_load_n(&counted_type_of<T>, __ATOMIC_ACQUIRE);
+  if (type == 0) type = register_counted<T>();
+  void* memory = cow_counted_class_alloc(type, sizeof(T), cow_counted_state.supplies + kWayOf<T>);
+  if (memory == nullptr) fail<std::bad_alloc>();
+  return memory;
+}
+
 /// Owns an object's memory until its constructor has returned.
 struct Construction {
-  explicit Construction(void* fresh) : memory(fresh) { ++cow_counted_constructors; }
+  explicit Construction(void* fresh) : memory(fresh) { ++cow_counted_state.constructors; }
   Construction(const Construction&) = delete;
   Construction& operator=(const Construction&) = delete;
   ~Construction() {
-    --cow_counted_constructors;
-    if (memory != nullptr) cow_counted_discard(memory);
+    --cow_counted_state.constructors;
+    if (memory != nullptr) cow_counted_class_free(memory, cow_counted_state.windows);
   }
 
   void* memory;
@@ -235,13 +245,12 @@ struct Construction {
 
 /// Throws std::bad_alloc when out of memory, and std::runtime_error for a bad setting.
 template <typename T, typename... Arguments>
-[[nodiscard]] Counted<T> make_counted(Arguments&&... arguments) {
+[[nodiscard]] inline Counted<T> make_counted(Arguments&&... arguments) {
   using Class = std::remove_cv_t<T>;
   static_assert(alignof(T) <= 4096, "counted objects are aligned to 4096 bytes at most");
-  cow_type type = __atomic_load_n(&detail::counted_type_of<Class>, __ATOMIC_ACQUIRE);
-  if (COW_UNLIKELY(type == 0)) type = detail::register_counted<Class>();
-  void* memory = cow_counted_alloc(type, sizeof(T));
-  if (COW_UNLIKELY(memory == nullptr)) detail::fail<std::bad_alloc>();
+  void* memory = detail::take_supplied<detail::kWayOf<Class>>(
+      __atomic_load_n(&detail::counted_type_of<Class>, __ATOMIC_RELAXED));
+  if (COW_UNLIKELY(memory == nullptr)) memory = detail::allocate_counted_slowly<Class>();
 
   detail::Construction construction(memory);
   T* object = nullptr;
