@@ -4,10 +4,6 @@ if(COWHERD_SANITIZE)
 endif()
 
 cowherd_guest_library(cowherd-preload cowherd
-  adapters/adapters.cc
-  adapters/python.cc
-  adapters/python_frames.cc
-  adapters/ruby.cc
   channel.cc
   greeting.cc
   imports.cc
@@ -21,6 +17,7 @@ cowherd_guest_library(cowherd-preload cowherd
   startup.cc
   unwinder.cc
 )
+add_subdirectory(adapters)
 target_link_libraries(cowherd-preload PRIVATE cowherd::os)
 # Every frame needs unwind tables: exceptions and cancellations pass through the hooks. Optimizing
 # the library as a whole spares each sample a few calls, and libunwind a few frames. Pairs of

@@ -12,12 +12,7 @@ namespace {
 /// Names that `cowherd` has been sent. They hold for the whole run, so a child keeps them.
 constinit std::atomic<uint64_t> sent_names[8192] = {};
 
-uint64_t mix(uint64_t hash, uint64_t word) {
-  const __uint128_t product = __uint128_t{hash ^ word} * 0x9e3779b97f4a7c15;
-  return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
-}
-
-uint64_t mix(uint64_t hash, std::string_view text) {
+uint64_t mix_text(uint64_t hash, std::string_view text) {
   hash = mix(hash, text.size());
   uint64_t word = 0;
   for (; text.size() >= sizeof word; text.remove_prefix(sizeof word)) {
@@ -41,20 +36,18 @@ uint64_t mix(uint64_t hash, std::string_view text) {
 
 }  // namespace
 
-bool SourceStack::add(SourceLanguage language, std::string_view function, std::string_view file,
-                      uint32_t line) {
-  if (depth_ == std::size(frames_)) return false;
+SourceFrame SourceStack::describe(SourceLanguage language, std::string_view function,
+                                  std::string_view file, uint32_t line) {
   function.remove_suffix(function.size() - std::min(function.size(), kLongestFunction));
   file.remove_prefix(file.size() - std::min(file.size(), kLongestFile));
-  const uint64_t hash = mix(mix(static_cast<uint64_t>(language) << 32, function), file);
+  const uint64_t hash = mix_text(mix_text(static_cast<uint64_t>(language) << 32, function), file);
   const SourceFrame frame{.name = hash, .line = line <= SourceFrame::kLastLine ? line : 0};
   std::atomic<uint64_t>& sent = sent_names[hash % std::size(sent_names)];
   if (sent.load(std::memory_order_acquire) != hash) {
     send_name(frame.name, language, function, file);
     sent.store(hash, std::memory_order_release);
   }
-  frames_[depth_++] = frame;
-  return true;
+  return frame;
 }
 
 }  // namespace cowherd::preload

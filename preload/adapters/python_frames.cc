@@ -1,7 +1,11 @@
 #include "preload/adapters/python_frames.h"
 
 #include <algorithm>
+#include <atomic>
+#include <bit>
 #include <optional>
+
+#include "allocator/os/memory.h"
 
 namespace cowherd::preload::adapters::python {
 namespace {
@@ -30,6 +34,7 @@ constexpr Layout kLayouts[] = {
 constexpr size_t kFrameInstruction = 56;
 constexpr size_t kCodeFile = 112;
 constexpr size_t kCodeQualifiedName = 128;
+constexpr size_t kCodeLineTable = 136;
 constexpr size_t kStringState = 32;
 constexpr uint32_t kStringIsCompact = 0x20;
 constexpr uint32_t kStringIsAscii = 0x40;
@@ -72,6 +77,35 @@ std::string_view text_of(const void* string, std::span<char> room) {
   return {room.data(), end};
 }
 
+/// Finding a line means decoding a table from its start, so recent answers are kept. Interpreters
+/// with locks of their own may race here, and a torn entry fails its check.
+struct KnownFrame {
+  std::atomic<uint64_t> check;
+  std::atomic<uint64_t> frame;
+};
+constinit KnownFrame known_frames[2048] = {};
+
+SourceFrame describe(const void* code, ptrdiff_t offset) {
+  // Addresses are used again, but hardly all of these at once for other code.
+  uint64_t key = mix(mix(0, address_of(code)), offset);
+  for (const size_t field : {kLengthOffset, kCodeFile, kCodeQualifiedName, kCodeLineTable}) {
+    key = mix(key, field_at<uint64_t>(code, field));
+  }
+  KnownFrame& known = known_frames[key % std::size(known_frames)];
+  uint64_t frame = known.frame.load(std::memory_order_relaxed);
+  if (known.check.load(std::memory_order_relaxed) != (key ^ frame)) {
+    char function[SourceStack::kLongestFunction];
+    char file[SourceStack::kLongestFile];
+    frame = std::bit_cast<uint64_t>(SourceStack::describe(
+        SourceLanguage::kPython, text_of(field_at<const void*>(code, kCodeQualifiedName), function),
+        text_of(field_at<const void*>(code, kCodeFile), file),
+        std::max(0, line_at(code, static_cast<int>(offset)))));
+    known.frame.store(frame, std::memory_order_relaxed);
+    known.check.store(key ^ frame, std::memory_order_relaxed);
+  }
+  return std::bit_cast<SourceFrame>(frame);
+}
+
 /// False once the stack is full.
 bool add_frame(const void* frame, SourceStack& stack) {
   const char owner = field_at<char>(frame, layout.frame_owner);
@@ -86,12 +120,7 @@ bool add_frame(const void* frame, SourceStack& stack) {
       offset < field_at<int>(code, layout.code_first_traceable) * kInstructionBytes) {
     return true;
   }
-  char function[SourceStack::kLongestFunction];
-  char file[SourceStack::kLongestFile];
-  return stack.add(SourceLanguage::kPython,
-                   text_of(field_at<const void*>(code, kCodeQualifiedName), function),
-                   text_of(field_at<const void*>(code, kCodeFile), file),
-                   std::max(0, line_at(code, static_cast<int>(offset))));
+  return stack.add(describe(code, offset));
 }
 
 }  // namespace

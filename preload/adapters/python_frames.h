@@ -9,9 +9,8 @@ namespace cowherd::preload::adapters::python {
 /// Where every object has its type, and a variable-sized one its length.
 inline constexpr size_t kTypeOffset = 8;
 inline constexpr size_t kLengthOffset = 16;
-/// Where a type has the size of its objects, and of each of their items.
+/// Where a type has the size of its objects.
 inline constexpr size_t kBasicSizeOffset = 32;
-inline constexpr size_t kItemSizeOffset = 40;
 
 /// False unless this is a build of CPython 3.`minor` whose structures are known.
 [[nodiscard]] bool bind_frames(Symbols symbols, int minor);

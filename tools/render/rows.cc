@@ -58,7 +58,8 @@ class RowBuilder {
   [[nodiscard]] const Frame* telling_callee(StackView stack, size_t lead) const {
     const Language language = frames_[stack[lead]].language;
     const Frame& callee = frames_[stack[language == Language::kNative ? 0 : lead - 1]];
-    return callee.language == language && !callee.function.empty() ? &callee : nullptr;
+    const bool tells = language == Language::kNative || !callee.file.empty();
+    return tells && callee.language == language && !callee.function.empty() ? &callee : nullptr;
   }
 
   /// Who called into libc, when the user's own code is nowhere in the stack; otherwise 0.
