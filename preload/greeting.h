@@ -9,8 +9,8 @@
 namespace cowherd::preload {
 
 /// The wait between checks that `cowherd` still runs, and how many of them a process will bear.
-inline constexpr long kWaitSliceMicroseconds = 25'000;
-inline constexpr int kMostWaitSlices = 400;
+inline constexpr long kWaitSliceMicroseconds = 100'000;
+inline constexpr int kMostWaitSlices = 100;
 
 /// Both mappings stay out of forked children.
 struct Welcome {

@@ -61,6 +61,10 @@ COWHERD_HOOK void* malloc(size_t size) noexcept { return observed(next_malloc(si
 
 COWHERD_HOOK void free(void* block) noexcept { observed_free(block); }
 
+// C23's, which an allocator that has them would serve without calling free().
+COWHERD_HOOK void free_sized(void* block, size_t) noexcept { observed_free(block); }
+COWHERD_HOOK void free_aligned_sized(void* block, size_t, size_t) noexcept { observed_free(block); }
+
 COWHERD_HOOK void* calloc(size_t count, size_t size) noexcept {
   void* block = next_calloc(count, size);
   return block != nullptr ? observed(block, count * size) : nullptr;

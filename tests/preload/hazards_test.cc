@@ -186,6 +186,19 @@ TEST_F(Shim, AnotherPreloadStillSeesItsCalls) {
   EXPECT_EQ(run.site("leak_blocks").heap.allocations.value, 1000);
 }
 
+TEST_F(Shim, AddressSanitizerStartsBehindIt) {
+  const Profiled run = profile({compile_plain({"-fsanitize=address"}), "briefly"}, {},
+                               unprivileged() + Words{"env", "ASAN_OPTIONS=detect_leaks=0"});
+  EXPECT_EQ(run.status, 0);
+  EXPECT_THAT(run.site("main").copied_bytes.value, IsAboutMiB(16));
+}
+
+TEST_F(Shim, ALimitThatLeavesNoRoomForTheRingIsNamed) {
+  const Profiled run = profile({"true"}, {}, unprivileged() + Words{"prlimit", "--fsize=100000"});
+  EXPECT_EQ(run.status, 0);
+  EXPECT_THAT(run.capture.notes, Contains(HasSubstr("File too large")));
+}
+
 TEST_F(Shim, AProgramsOwnOperatorNewIsStillReached) {
   EXPECT_EQ(exactly({fixture("own_new")}).out, "ok\n");
 }

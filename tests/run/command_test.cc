@@ -1,5 +1,6 @@
 // `cowherd run` and `cowherd doctor` as an operator meets them, and real servers under them.
 
+#include <fcntl.h>
 #include <poll.h>
 #include <pty.h>
 #include <sys/stat.h>
@@ -7,6 +8,7 @@
 
 #include <csignal>
 
+#include "allocator/os/descriptor.h"
 #include "tests/run/profiled.h"
 #include "tools/capture/capture_file.h"
 #include "tools/support/file.h"
@@ -171,6 +173,27 @@ TEST_F(Run, ControlCEndsTheWaitForADaemonAndLeavesItRunning) {
   const Process daemon = read_capture(path("capture.json")).processes.at(1);
   EXPECT_EQ(daemon.ended, "running");
   EXPECT_EQ(kill(daemon.pid, SIGKILL), 0);
+}
+
+TEST_F(Run, SlowSymbolsShowProgress) {
+  // Opening the program's debug file lasts until somebody opens its other end.
+  const std::string program = compile_plain({"-s"});
+  run_program({"objcopy", "--add-gnu-debuglink=" + script("plain.debug", "-"), program});
+  ASSERT_EQ(unlink(path("plain.debug").c_str()) + mkfifo(path("plain.debug").c_str(), 0600), 0);
+  Terminal terminal({cowherd(), "run", "--", program, "briefly"});
+  EXPECT_TRUE(terminal.shows("reading the symbols of plain"));
+  const os::Descriptor other_end(open(path("plain.debug").c_str(), O_RDWR));
+  unlink(path("plain.debug").c_str());
+  EXPECT_TRUE(terminal.shows("plain+0x"));
+}
+
+TEST_F(Run, NoServerIsAskedForSymbols) {
+  const std::string setting = "DEBUGINFOD_URLS=file://" + path("server");
+  const Profiled run = profile(
+      {"sh", "-c", "echo DEBUGINFOD_URLS=$DEBUGINFOD_URLS; $0 briefly", fixture("stripped")}, {},
+      {"env", setting, "DEBUGINFOD_CACHE_PATH=" + path("downloads")});
+  EXPECT_EQ(run.out, setting + "\n");
+  EXPECT_NE(access(path("downloads").c_str(), F_OK), 0);
 }
 
 TEST_F(Run, DoctorSaysWhatWorksAndWhatTurnsWritersOn) {

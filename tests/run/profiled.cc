@@ -61,6 +61,14 @@ std::string ProfilerTest::install(const std::string& name) {
   return path(name);
 }
 
+std::string ProfilerTest::compile_plain(const Words& flags) {
+  const Outcome compiler = run_program(
+      Words{"gcc", "-g", "-o", path("plain"), COWHERD_SOURCE_DIR "/tests/fixtures/plain.c"} +
+      flags);
+  EXPECT_EQ(compiler.status, 0) << compiler.err;
+  return path("plain");
+}
+
 Words ProfilerTest::unprivileged() {
   if (geteuid() != 0) return {};
   return {"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"};

@@ -39,6 +39,8 @@ class ProfilerTest : public ::testing::Test {
   /// A copy of a file from the build folder, at the same path below the test's.
   std::string install(const std::string& name);
   std::string fixture(const std::string& name) { return install("tests/fixtures/" + name); }
+  /// fixtures/plain.c, as the system's compiler builds it with these flags.
+  std::string compile_plain(const Words& flags);
 
   /// `wrapper` goes in front of the command `cowherd`. Fails the test if there is no capture.
   Profiled profile(const Words& command, const Words& options = {},

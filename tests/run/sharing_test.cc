@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <map>
+
 #include "tests/run/profiled.h"
 #include "tools/support/file.h"
 
@@ -176,18 +178,28 @@ TEST_F(Sharing, WhatAWorkerCopiesAfterItIsToldToStopIsLeftOutAndNoted) {
 
 class OverMalloc : public Sharing, public ::testing::WithParamInterface<const char*> {
  protected:
-  Words choose() {
-    const std::string name = GetParam();
-    if (name == "cowherd") install("lib/libcowherd-malloc.so");
-    if (name == "cowherd" || name == "jemalloc" || name == "system") return {"--malloc", name};
-    const std::string file = name == "mimalloc" ? "libmimalloc.so.2" : "libtcmalloc_minimal.so.4";
-    return {"--malloc", COWHERD_SYSTEM_LIBRARIES "/" + file};
+  std::string library() {
+    if (name_ == "cowherd") return install("lib/libcowherd-malloc.so");
+    const std::map<std::string, std::string> files{{"glibc", "libc.so.6"},
+                                                   {"jemalloc", "libjemalloc.so.2"},
+                                                   {"mimalloc", "libmimalloc.so.2"},
+                                                   {"tcmalloc", "libtcmalloc_minimal.so.4"}};
+    return COWHERD_SYSTEM_LIBRARIES "/" + files.at(name_);
   }
+
+  Words choose() {
+    const std::string path = library();
+    if (name_ == "glibc") return {"--malloc", "system"};
+    return {"--malloc", name_ == "cowherd" || name_ == "jemalloc" ? name_ : path};
+  }
+
+ private:
+  std::string name_ = GetParam();
 };
 
 TEST_P(OverMalloc, SitesAndCausesAreFound) {
   const Profiled run = scene({"written"}, choose());
-  EXPECT_EQ(run.capture.malloc, GetParam() == std::string("system") ? "glibc" : GetParam());
+  EXPECT_EQ(run.capture.malloc, GetParam());
   EXPECT_NEAR(run.site("make_sessions").copied_bytes.value, 93 * kMiB, 9.3 * kMiB);
   EXPECT_GT(share(run.capture.causes[Cause::kWritten], run), 0.9);
 }
@@ -209,14 +221,23 @@ TEST_P(OverMalloc, SamplingAllGivesThePlantedCounts) {
 }
 
 TEST_P(OverMalloc, ExceptionsJumpsAndTheNewHandlerWork) {
-  if (GetParam() == std::string("mimalloc"))
-    GTEST_SKIP() << "its operator new aborts, with us or not";
+  const Outcome plain = run_program({fixture("frames"), "jumps"}, {"LD_PRELOAD=" + library()});
   const Profiled run = profile({fixture("frames"), "jumps"}, choose() + Words{"--sample", "all"});
-  EXPECT_EQ(run.out, "ok\n");
+  // mimalloc's operator new may abort where others throw.
+  EXPECT_TRUE(plain.out == "ok\n" || GetParam() == std::string("mimalloc"));
+  EXPECT_EQ(run.out, plain.out);
+  EXPECT_EQ(run.status, plain.status);
+}
+
+TEST_P(OverMalloc, ItMayBeLinkedInstead) {
+  const Profiled run =
+      profile({compile_plain({library(), "-Wl,-rpath," + path("lib")}), "briefly"});
+  EXPECT_EQ(run.capture.malloc, GetParam());
+  EXPECT_THAT(run.site("main").copied_bytes.value, IsAboutMiB(16));
 }
 
 INSTANTIATE_TEST_SUITE_P(Each, OverMalloc,
-                         ::testing::Values("system", "cowherd", "jemalloc", "mimalloc", "tcmalloc"),
+                         ::testing::Values("glibc", "cowherd", "jemalloc", "mimalloc", "tcmalloc"),
                          [](const auto& each) { return each.param; });
 
 using Heap = ProfilerTest;

@@ -102,8 +102,8 @@ TEST(CaptureFile, AnyFiguresThatAreAcceptedCanBeShown) {
     }
     if (refusal(damaged) != "accepted") continue;
     const Capture capture = capture_from_json(damaged);
-    EXPECT_THAT(text_report(capture, {}), HasSubstr("at the peak"));
-    EXPECT_THAT(html_report(capture, Metric::kPeak, ""), HasSubstr("at the peak"));
+    EXPECT_THAT(text_report(capture, {}), HasSubstr("ruby app.rb"));
+    EXPECT_THAT(html_report(capture, Metric::kPeak, ""), HasSubstr("ruby app.rb"));
     EXPECT_THAT(diff_report(original, capture, Metric::kCopied, 5, {}), HasSubstr("at the peak"));
     ++shown;
   }

@@ -29,7 +29,7 @@ TEST(Report, AnswersCostThenProcessesThenSitesThenCauses) {
   const std::string text = text_report(ruby_server(), {});
   size_t at = 0;
   for (const char* part : {"5 processes took 680 MiB", "400 MiB of that (59%)", "SIGTERM", "exit 0",
-                           "app.rb:18 load_catalog", "via rb_str_new", "holes between blocks",
+                           "app.rb:18 load_catalog", "via parse", "holes between blocks",
                            "hole reuse", "100% of the copies came from writes by the children",
                            "from app.rb:41 serve", "1. Save up to 280 MiB", "--vary malloc="}) {
     at = text.find(part, at);
@@ -51,6 +51,16 @@ TEST(Report, FitsOneScreenOfAnyWidthWithAThousandWorkers) {
       EXPECT_TRUE(display_width(line) <= width || line.starts_with("   Check")) << line;
     }
   }
+}
+
+TEST(Report, SaysWhenThereWasTooLittleToMeasure) {
+  Capture capture;
+  Estimate& peak = capture.processes.emplace_back().heap.peak_bytes;
+  peak = {100'000, 10'000};
+  EXPECT_THAT(text_report(capture, {}), HasSubstr("1 process ended too soon"));
+  EXPECT_THAT(text_report(capture, {}), Not(HasSubstr("--sample all")));
+  peak.error = 80'000;
+  EXPECT_THAT(text_report(capture, {}), HasSubstr("--sample all"));
 }
 
 TEST(Report, AProgramThatNeverForksGetsItsHeap) {

@@ -18,6 +18,10 @@ constexpr uint64_t kStatusWaitMs = 500;
 /// By then a fork has failed, or its child cannot reach us.
 constexpr uint64_t kBirthWaitMs = 10'000;
 
+constexpr char kWhyUnseen[] =
+    "is static or setuid, has an empty environment or a network namespace of its own, or was not "
+    "started by libc";
+
 std::string ending(std::optional<int> status) {
   if (!status) return "unknown";
   if (WIFEXITED(*status)) return fmt::format("exit {}", WEXITSTATUS(*status));
@@ -117,14 +121,11 @@ void Family::note_if_unseen(const Entry& entry) {
   const std::string program = entry.observer->log()->program();
   if (!entry.observer->was_attached()) {
     run_.note(fmt::format(
-        "{} has only the kernel's totals, with no sites and its copies counted as fresh: it is "
-        "static or setuid, was given an empty environment, or was not started by libc",
-        program));
+        "{} has only the kernel's totals, with no sites and its copies counted as fresh: it {}",
+        program, kWhyUnseen));
   } else if (entry.expects_exec) {
-    run_.note(fmt::format(
-        "{} ran a program that ended before it was measured: it is static or setuid, or was given "
-        "an empty environment",
-        program));
+    run_.note(fmt::format("{} ran a program that ended before it was measured: it {}", program,
+                          kWhyUnseen));
   }
 }
 
@@ -169,6 +170,9 @@ void Family::greet(const Caller& caller) {
     observer.attach(fork ? std::move(fork.mapped().member)
                          : analyse::Member({run_.settings.sample_bytes}, run_.sizes),
                     std::move(ring));
+  } else {
+    run_.note(fmt::format("could not share memory with some processes: {}; check `ulimit -f -n`",
+                          std::strerror(errno)));
   }
 }
 

@@ -15,6 +15,9 @@
 namespace cowherd::recording {
 namespace {
 
+/// Some systems set this for everybody, and libdw would then download for minutes without a word.
+constexpr char kSymbolServers[] = "DEBUGINFOD_URLS";
+
 void prepend(const char* variable, const std::string& item) {
   const char* rest = std::getenv(variable);
   setenv(variable, (rest != nullptr && *rest != '\0' ? item + ':' + rest : item).c_str(), 1);
@@ -43,6 +46,8 @@ void become_program(RecordOptions options, const std::string& address) {
     preload_first(options.preloads.back());
   }
   setenv(preload::kAddressVariable, address.c_str(), 1);
+  // AddressSanitizer would refuse to start behind the shim, which passes every call on to it.
+  prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
   if (options.output) {
     dup2(*options.output, STDOUT_FILENO);
     dup2(*options.output, STDERR_FILENO);
@@ -83,11 +88,14 @@ Launch::Launch(const RecordOptions& options, const std::string& address, const S
   getrlimit(RLIMIT_NOFILE, &original_file_limit_);
   const rlimit most{original_file_limit_.rlim_max, original_file_limit_.rlim_max};
   setrlimit(RLIMIT_NOFILE, &most);
+  if (const char* servers = std::getenv(kSymbolServers)) symbol_servers_ = servers;
+  unsetenv(kSymbolServers);
 }
 
 Launch::~Launch() {
   prctl(PR_SET_CHILD_SUBREAPER, 0);
   setrlimit(RLIMIT_NOFILE, &original_file_limit_);
+  if (symbol_servers_) setenv(kSymbolServers, symbol_servers_->c_str(), 1);
 }
 
 void Launch::proceed() {

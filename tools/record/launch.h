@@ -3,6 +3,7 @@
 
 #include <sys/resource.h>
 
+#include <optional>
 #include <string>
 
 #include "tools/record/record.h"
@@ -10,7 +11,8 @@
 
 namespace cowherd::recording {
 
-/// While it exists, orphans of the family become our children, and we may open many files.
+/// While it exists, orphans of the family become our children, we may open many files, and we ask
+/// no server for symbols. The program has the limits and the environment that it would have had.
 class Launch {
  public:
   /// Forks a child that waits. `address` is the switchboard's.
@@ -28,6 +30,7 @@ class Launch {
   pid_t pid_ = -1;
   os::Descriptor line_;
   rlimit original_file_limit_{};
+  std::optional<std::string> symbol_servers_;
 };
 
 }  // namespace cowherd::recording

@@ -66,9 +66,7 @@ class Session {
       patrol_due_ms = run_.now_ms() + kPatrolIntervalMs;
     }
     family_->finish();
-    symbols::Draft last = draft();
-    if (checkpoint_.valid()) checkpoint_.wait();
-    result_.capture = symbolizer_.finish(std::move(last), options_.progress);
+    result_.capture = name_patiently(draft());
     return std::move(result_);
   }
 
@@ -163,12 +161,29 @@ class Session {
       return;
     }
     checkpoint_ = std::async(std::launch::async, [this, latest = draft()]() mutable {
-      const Capture capture = symbolizer_.finish(std::move(latest), nullptr);
+      const Capture capture = symbolizer_.finish(std::move(latest));
       if (options_.checkpoint) options_.checkpoint(capture);
     });
     const uint64_t cost = run_.now_ms() - now;
     checkpoint_due_ms_ =
         now + std::max(std::min(5 * now, kLongestCheckpointIntervalMs), 100 * cost);
+  }
+
+  /// One large library can take many seconds, so this thread stays free to say so.
+  Capture name_patiently(symbols::Draft last) {
+    std::future<Capture> named = std::async(std::launch::async, [&] {
+      if (checkpoint_.valid()) checkpoint_.wait();
+      return symbolizer_.finish(std::move(last));
+    });
+    while (named.wait_for(std::chrono::seconds(1)) != std::future_status::ready) {
+      while (const std::optional<SignalRelay::Received> signal = signals_.next()) {
+        if (signal->number != SIGINT && signal->number != SIGTERM) continue;
+        result_.interrupted = true;
+        symbolizer_.give_up();
+      }
+      if (options_.progress) options_.progress(symbolizer_.progress() + "; Ctrl-C skips the rest");
+    }
+    return named.get();
   }
 
   [[nodiscard]] symbols::Draft draft() const {

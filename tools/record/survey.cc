@@ -64,9 +64,9 @@ void Survey::everyone_if_at_peak(Observers family, Allowance& allowance) {
   const auto passed = static_cast<double>(now - std::exchange(allowance.refilled_ms, now));
   allowance.left_ms =
       std::min(allowance.left_ms + passed * allowance.share_of_time, allowance.most_ms);
-  if (allowance.left_ms <= 0 || !may_be_at_peak(family)) return;
+  if (allowance.left_ms <= 0) return;
   const double started = processor_ms();
-  everyone(family);
+  if (may_be_at_peak(family)) everyone(family);
   allowance.left_ms -= processor_ms() - started;
 }
 

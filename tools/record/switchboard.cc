@@ -6,6 +6,7 @@
 
 #include <cstring>
 
+#include "allocator/os/keep_errno.h"
 #include "tools/support/error.h"
 
 namespace cowherd::recording {
@@ -101,8 +102,9 @@ bool Switchboard::answer(const Caller& caller, std::span<const int> files) {
 
 SharedMemory<preload::Ring> Switchboard::welcome(const Caller& caller) {
   const os::Descriptor file = make_shared_file(sizeof(preload::Ring));
-  SharedMemory<preload::Ring> ring = map_shared<preload::Ring>(file);
+  SharedMemory<preload::Ring> ring = file ? map_shared<preload::Ring>(file) : nullptr;
   if (ring && answer(caller, std::array{file.get(), bell_file_.get()})) return ring;
+  const os::KeepErrno keep;
   refuse(caller);
   return nullptr;
 }

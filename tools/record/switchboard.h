@@ -33,7 +33,7 @@ class Switchboard {
   void silence_bell();
 
   [[nodiscard]] std::optional<Caller> next_caller();
-  /// Lets the caller go on, with a new ring. Null if there is none to be had.
+  /// Lets the caller go on, with a new ring. Null if there is none to be had; errno says why.
   [[nodiscard]] SharedMemory<preload::Ring> welcome(const Caller& caller);
   void refuse(const Caller& caller);
 

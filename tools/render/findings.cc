@@ -81,6 +81,9 @@ std::string describe_run(const Capture& capture) {
 std::string verdict(const Capture& capture) {
   uint64_t processes = 0;
   for (const Process& process : capture.processes) processes += process.count;
+  if (capture.peak_pss_bytes == 0 && !capture.running) {
+    return plural(processes, "process") + " ended too soon for any pages to be counted.";
+  }
   const std::string cost = fmt::format("{} took {} at the peak.", plural(processes, "process"),
                                        format_bytes(capture.peak_pss_bytes));
   if (capture.copied_bytes == 0) {

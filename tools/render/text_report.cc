@@ -24,6 +24,15 @@ void add_sentence(Page& page, const std::string& sentence) {
   if (!sentence.empty()) page.paragraph(sentence);
 }
 
+/// Whether even the largest heap is known only to within a quarter.
+bool is_rough(const Capture& capture) {
+  Estimate largest;
+  for (const Process& process : capture.processes) {
+    if (process.heap.peak_bytes.value > largest.value) largest = process.heap.peak_bytes;
+  }
+  return largest.error > largest.value / 4;
+}
+
 Page start_page(const Capture& capture, Terminal terminal) {
   Page page(terminal);
   page.line(describe_run(capture), Style::kDim);
@@ -91,6 +100,8 @@ std::string text_report(const Capture& capture, Terminal terminal,
   } else {
     add_table(page, site_table(rows_by(capture, Metric::kPeak), Metric::kPeak, kRowsOnScreen));
     add_table(page, heap_table(capture, kFewRows));
+    if (is_rough(capture))
+      page.paragraph("Few blocks were sampled; `--sample all` counts them all.");
     if (!has_copies) add_table(page, size_table(capture, kRowsOnScreen));
   }
   return finish_page(page, capture);

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <chrono>
 #include <set>
 
 #include "tools/support/text.h"
@@ -15,32 +14,39 @@ constexpr size_t kMostOpen = 16;
 Symbolizer::Symbolizer() = default;
 Symbolizer::~Symbolizer() = default;
 
-void Symbolizer::look_up(const std::vector<CodeAddress>& addresses, const Progress& progress) {
-  using Clock = std::chrono::steady_clock;
+std::string Symbolizer::progress() const {
+  const Module* module = current_;
+  if (module == nullptr) return "preparing the report";
+  return fmt::format("reading the symbols of {}, with {} addresses to go", base_name(module->path),
+                     format_count(addresses_left_));
+}
+
+std::vector<Frame> Symbolizer::frames_at(CodeAddress address) {
+  if (has_given_up_) return {{.module = address.module->path, .offset = address.offset}};
+  current_ = address.module;
+  // Debug information is slow to open and large once open, so a few modules' is kept.
+  if (!open_.contains(address.module)) {
+    if (open_.size() >= kMostOpen) open_.erase(std::prev(open_.end()));
+    open_[address.module] = std::make_unique<DebugInfo>(*address.module);
+  }
+  return open_[address.module]->frames_at(address.offset);
+}
+
+void Symbolizer::look_up(const std::vector<CodeAddress>& addresses) {
   std::set<CodeAddress> wanted;
   for (const CodeAddress& address : addresses) {
     if (address.module != nullptr && !known_.contains(address)) wanted.insert(address);
   }
-  auto last_told = Clock::now();
-  size_t done = 0;
+  addresses_left_ = wanted.size();
   for (const CodeAddress& address : wanted) {
-    if (progress && Clock::now() - last_told > std::chrono::seconds(1)) {
-      progress(fmt::format("naming addresses in {}, {} of {}", base_name(address.module->path),
-                           done, wanted.size()));
-      last_told = Clock::now();
-    }
-    // Debug information is slow to open and large once open, so a few modules' is kept.
-    if (!open_.contains(address.module)) {
-      if (open_.size() >= kMostOpen) open_.erase(std::prev(open_.end()));
-      open_[address.module] = std::make_unique<DebugInfo>(*address.module);
-    }
-    known_[address] = open_[address.module]->frames_at(address.offset);
-    ++done;
+    known_[address] = frames_at(address);
+    --addresses_left_;
   }
+  current_ = nullptr;
 }
 
-Capture Symbolizer::finish(Draft draft, const Progress& progress) {
-  look_up(draft.addresses, progress);
+Capture Symbolizer::finish(Draft draft) {
+  look_up(draft.addresses);
   Capture& capture = draft.capture;
   std::vector<Frame> frames;
   std::vector<uint32_t> starts{0};

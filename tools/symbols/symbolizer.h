@@ -1,7 +1,7 @@
 // The last stage of a run: addresses become names.
 #pragma once
 
-#include <functional>
+#include <atomic>
 #include <map>
 #include <memory>
 #include <string>
@@ -26,14 +26,21 @@ class Symbolizer {
   Symbolizer();
   ~Symbolizer();
 
-  using Progress = std::function<void(const std::string&)>;
+  [[nodiscard]] Capture finish(Draft draft);
 
-  /// `progress`, if any, is told about once a second while the work lasts.
-  [[nodiscard]] Capture finish(Draft draft, const Progress& progress);
+  // Another thread may call these while finish() works.
+  /// A line for a user who is kept waiting.
+  [[nodiscard]] std::string progress() const;
+  /// Addresses that have no name yet are left as offsets.
+  void give_up() { has_given_up_ = true; }
 
  private:
-  void look_up(const std::vector<CodeAddress>& addresses, const Progress& progress);
+  void look_up(const std::vector<CodeAddress>& addresses);
+  std::vector<Frame> frames_at(CodeAddress address);
 
+  std::atomic<const Module*> current_ = nullptr;
+  std::atomic<size_t> addresses_left_ = 0;
+  std::atomic<bool> has_given_up_ = false;
   std::map<const Module*, std::unique_ptr<DebugInfo>> open_;
   std::map<CodeAddress, std::vector<Frame>> known_;
 };
