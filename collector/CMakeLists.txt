@@ -4,7 +4,8 @@ add_library(cowherd_gc_core OBJECT
   policy.cc remembered.cc runs.cc settings.cc space.cc stats_file.cc sweep.cc types.cc
   verifier.cc watch.cc)
 add_library(cowherd_gc_api OBJECT
-  api.cc heap.cc heap_dump.cc lifecycle.cc roots.cc statistics.cc weak_objects.cc world.cc
+  api.cc heap.cc heap_dump.cc lifecycle.cc mutator.cc roots.cc statistics.cc weak_objects.cc
+  world.cc
   counted/api.cc counted/count.cc counted/cycles.cc counted/heap.cc counted/thread.cc
   ../allocator/malloc/retention.cc)
 # Work is stored a word at a time, and a load of both words at once would have to wait for that.

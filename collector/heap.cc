@@ -25,11 +25,7 @@ void Heap::visit_roots(Visitor& visitor) {
   weak_objects_.visit_roots(visitor);
   for (const Mutator* each = world_.first(); each != nullptr; each = each->next_of_heap) {
     visitor.visit_conservatively(address_of(each->held.begin()), address_of(each->held.end()));
-    if (settings_.scan_stacks == COW_OFF) continue;
-    if (each->stack_pointer < each->stack.lowest || each->stack_pointer >= each->stack.end) {
-      os::fatal("a thread is running on a stack that it has not given to cow_thread_set_stack");
-    }
-    visitor.visit_conservatively(each->stack_pointer, each->stack.end);
+    if (settings_.scan_stacks == COW_ON) each->visit_stack(visitor);
   }
 }
 
@@ -177,7 +173,9 @@ void Heap::do_what_is_due(size_t allocated_bytes) {
     collector_.read_huge_arrays(std::max(kArrayBytesToReadPerPace, allocated_bytes));
     if (collector_.remembered().has_unread_arrays()) return;
   }
-  if (collector_.marking() && (!policy.collection_due() || allocated_bytes > 2 * kPaceBytes)) {
+  // A step shares a pause with a collection only if it would otherwise fall behind.
+  const bool behind = allocated_bytes > 2 * kPaceBytes || !policy.marked_since_collection();
+  if (collector_.marking() && (!policy.collection_due() || behind)) {
     collector_.mark_some(std::max(Collector::kStepWork, allocated_bytes / kWordBytes));
   }
   if (!policy.collection_due()) return;

@@ -90,12 +90,6 @@ void set_up() {
 }
 
 }  // namespace
-
-Mutator*& attachments_of_this_thread() {
-  static thread_local Mutator* first = nullptr;
-  return first;
-}
-
 }  // namespace cowherd::gc
 
 using namespace cowherd;

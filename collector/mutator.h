@@ -16,7 +16,7 @@ struct Mutator;
 Mutator*& attachments_of_this_thread();
 
 struct Mutator : Runs {
-  Mutator(Heap& its_heap, bool one_at_a_time) : Runs(one_at_a_time), heap(its_heap) {}
+  Mutator(Heap& its_heap, bool one_at_a_time);
 
   Heap& heap;
   pthread_t thread = pthread_self();
@@ -29,6 +29,7 @@ struct Mutator : Runs {
   StackBounds stack;
   /// While the thread is stopped: where its stack is in use from, saved registers included.
   uintptr_t stack_pointer = 0;
+  void* sanitizer_stack = nullptr;  ///< Where AddressSanitizer keeps locals, if it does.
   /// Objects that the collector's own functions hold while they allocate. They count as stack
   /// words do, even when stacks are not scanned.
   MappedVector<uintptr_t> held;
@@ -39,6 +40,9 @@ struct Mutator : Runs {
   Block* clearing = nullptr;
 
   size_t allocations = 0;  ///< Counted in stress mode only.
+
+  /// While the thread is stopped.
+  void visit_stack(Visitor& visitor) const;
 
   [[nodiscard]] bool stopped() const { return stack_pointer != 0; }
   [[nodiscard]] bool asked_to_stop() const {

@@ -38,6 +38,11 @@ void Policy::charge(size_t allocated_bytes) {
   marking_debt_ += static_cast<size_t>(static_cast<double>(allocated_bytes) * survival_);
 }
 
+void Policy::pay_marking_debt(size_t work) {
+  marking_debt_ -= std::min(work, marking_debt_);
+  marked_since_collection_ = true;
+}
+
 void Policy::account_malloc(ptrdiff_t bytes) {
   malloc_total_.fetch_add(bytes, kRelaxed);
   if (bytes > 0) malloc_increase_.fetch_add(bytes, kRelaxed);
@@ -74,6 +79,7 @@ void Policy::collected(bool settled) {
   used_after_collection_ = census.used_bytes;
   last_allocated_ = std::exchange(allocated_, 0);
   marking_debt_ = 0;
+  marked_since_collection_ = false;
 
   // Finalizers have yet to give back what died just now, so the latest increase is left out.
   const ptrdiff_t malloc_kept =

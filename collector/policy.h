@@ -30,7 +30,8 @@ class Policy {
   [[nodiscard]] bool all_survives() const { return futile_collections_ >= COW_OLD_AGE; }
   /// The references that incremental marking is behind by.
   [[nodiscard]] size_t marking_debt() const { return marking_debt_; }
-  void pay_marking_debt(size_t work) { marking_debt_ -= std::min(work, marking_debt_); }
+  void pay_marking_debt(size_t work);
+  [[nodiscard]] bool marked_since_collection() const { return marked_since_collection_; }
   /// The empty pages that will soon be needed again, to judge by the capacity and the recent past.
   [[nodiscard]] size_t bytes_worth_keeping() const;
 
@@ -63,6 +64,7 @@ class Policy {
   double survival_ = 1;
   size_t futile_collections_ = 0;  ///< In a row, since the last major one that freed much.
   size_t marking_debt_ = 0;
+  bool marked_since_collection_ = false;
   bool major_due_ = false;
   bool compaction_due_ = false;
   size_t holes_after_compaction_ = 0;
