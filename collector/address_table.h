@@ -57,7 +57,8 @@ class AddressTable {
   void erase_if(Unwanted unwanted) {
     if (size_ == 0) return;
     for (Entry& entry : entries()) {
-      while (entry.key != 0 && unwanted(entry.key, entry.value)) close_up(&entry - entries().data());
+      while (entry.key != 0 && unwanted(entry.key, entry.value))
+        close_up(&entry - entries().data());
     }
     shrink_if_sparse();
   }

@@ -48,7 +48,8 @@ cow_type cow_type_for_key(cow_heap* heap, uint32_t* key, const cow_type_info* in
   uint32_t number = std::atomic_ref(*key).load();
   if (number == 0) std::atomic_ref(*key).compare_exchange_strong(number, ++last_key);
   number = std::atomic_ref(*key).load();
-  return with_lock(heap, [&](Heap& locked) { return locked.space().types().add_once(number, *info); });
+  return with_lock(heap,
+                   [&](Heap& locked) { return locked.space().types().add_once(number, *info); });
 }
 
 void* cow_alloc_slowly(cow_thread* thread, cow_type type, size_t bytes) {

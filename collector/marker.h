@@ -20,8 +20,8 @@ class alignas(64) Marker final : public Visitor {
  public:
   struct Mode {
     Scope scope = Scope::kAll;
-    bool shared = false;  ///< Other threads mark too.
-    bool pins = false;    ///< Conservative words pin their blocks, for a compaction.
+    bool shared = false;        ///< Other threads mark too.
+    bool pins = false;          ///< Conservative words pin their blocks, for a compaction.
     bool promotes_all = false;  ///< No object will be young afterwards.
   };
 

@@ -91,8 +91,9 @@ void Marker::clear_weak(Verdict verdict) {
     if (old_marker_ == nullptr || verdict.old_by_marks) continue;
     // The major collection goes on. It must hear of a holder that it will not scan by itself.
     const Slot object = space_.slot_at(holder.address());
-    if (object && (object.young() ? mode_.promotes_all || object.block->age(object.index) + 1 == COW_OLD_AGE
-                                  : old_marker_->is_marked(object))) {
+    if (object &&
+        (object.young() ? mode_.promotes_all || object.block->age(object.index) + 1 == COW_OLD_AGE
+                        : old_marker_->is_marked(object))) {
       old_marker_->push(holder);
     }
   }

@@ -43,7 +43,9 @@ class CInterface {
     return cow_type_register(heap_, &info);
   }
 
-  [[gnu::always_inline]] void* allocate(cow_type type, size_t bytes) { return cow_alloc(thread_, type, bytes); }
+  [[gnu::always_inline]] void* allocate(cow_type type, size_t bytes) {
+    return cow_alloc(thread_, type, bytes);
+  }
   template <typename T, typename... Values>
   [[gnu::always_inline]] T* make(size_t tail_bytes, Values... values) {
     return new (allocate(type_of<T>, sizeof(T) + tail_bytes)) T{values...};
@@ -101,7 +103,8 @@ class CppInterface {
     return (*array)[index];
   }
   template <typename T>
-  [[gnu::always_inline]] void write(void* /*object*/, cow::Field<T>& field, std::type_identity_t<T*> value) {
+  [[gnu::always_inline]] void write(void* /*object*/, cow::Field<T>& field,
+                                    std::type_identity_t<T*> value) {
     field = value;
   }
 
@@ -130,7 +133,9 @@ class BoehmInterface {
     return 0;
   }
 
-  [[gnu::always_inline]] void* allocate(cow_type /*type*/, size_t bytes) { return GC_MALLOC(bytes); }
+  [[gnu::always_inline]] void* allocate(cow_type /*type*/, size_t bytes) {
+    return GC_MALLOC(bytes);
+  }
   template <typename T, typename... Values>
   [[gnu::always_inline]] T* make(size_t tail_bytes, Values... values) {
     const size_t bytes = sizeof(T) + tail_bytes;

@@ -54,7 +54,8 @@ struct LargeBuffers {
       const size_t bytes = (8192 + random.below(8192)) << random.below(8);
       char* volatile& place = kept[turn % kept.size()];
       if (place != nullptr) sum += place[100];
-      place = static_cast<char*>(std::memset(gc.buffer(bytes), static_cast<int>(turn % 100), bytes));
+      place =
+          static_cast<char*>(std::memset(gc.buffer(bytes), static_cast<int>(turn % 100), bytes));
     }
     return sum;
   }

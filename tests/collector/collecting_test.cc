@@ -251,7 +251,8 @@ TEST(Shapes, AListAndAnArrayOfTenMillionNeedNoRecursion) {
   }
   gc.make_garbage(16 * kMiB);
   gc.collect();
-  EXPECT_EQ(gc.stats().heap_live_slots, kCount + kCount / 1000);  // All but the head, and the array.
+  EXPECT_EQ(gc.stats().heap_live_slots,
+            kCount + kCount / 1000);  // All but the head, and the array.
   EXPECT_EQ(sum_of(static_cast<Node*>(array[1])), sum_up_to(kCount - 1));
 }
 

@@ -36,7 +36,8 @@ struct Wide : Link {
   std::array<cow::Field<Leaf>, 3> far;
   cow::Vector<Leaf> leaves;
   cow::Weak<Leaf> weak;
-  using References = cow::References<&Wide::next, &Wide::leaf, &Wide::far, &Wide::leaves, &Wide::weak>;
+  using References =
+      cow::References<&Wide::next, &Wide::leaf, &Wide::far, &Wide::leaves, &Wide::weak>;
 };
 
 struct Named {
@@ -57,7 +58,9 @@ void out_of_sight(cow_heap* heap, cow::Thread& waiting, Make make) {
       cow::Thread thread(heap);
       make(thread);
     };
-    const auto run = [](void* call) -> void* { return (*static_cast<decltype(body)*>(call))(), nullptr; };
+    const auto run = [](void* call) -> void* {
+      return (*static_cast<decltype(body)*>(call))(), nullptr;
+    };
     pthread_create(&other, nullptr, run, &body);
     pthread_join(other, nullptr);
   });

@@ -95,7 +95,8 @@ TEST(Profiler, KeepsARowPerCollection) {
   FILE* out = fopen(file.path.c_str(), "w");
   cow_profiler_report(gc.heap, out);
   fclose(out);
-  EXPECT_THAT(file.text(), ContainsRegex("GC 3 invokes.*Use Size.* 1 .*minor.* 2 .*major.*compact"));
+  EXPECT_THAT(file.text(),
+              ContainsRegex("GC 3 invokes.*Use Size.* 1 .*minor.* 2 .*major.*compact"));
 }
 
 TEST(Hooks, HearOfEachPhaseUntilRemoved) {

@@ -13,7 +13,8 @@
 int plugin_main(void) {
   cow_heap* heap = cow_heap_create(NULL);
   cow_thread* thread = cow_thread_attach(heap);
-  const cow_type cell = cow_type_register(heap, &(cow_type_info){.name = "Cell", .reference_mask = 1});
+  const cow_type cell =
+      cow_type_register(heap, &(cow_type_info){.name = "Cell", .reference_mask = 1});
   void** list = NULL;
   pid_t child = -1;
   for (int each = 0; each < 4000000; ++each) {

@@ -198,7 +198,8 @@ void Model::collect() {
     if (dice % 2 == 0) cow_heap_verify(thread_);
     return;
   }
-  dice == 96 ? cow_prepare_fork(thread_) : cow_collect(thread_, dice == 97 ? COW_MAJOR : COW_COMPACT);
+  dice == 96 ? cow_prepare_fork(thread_)
+             : cow_collect(thread_, dice == 97 ? COW_MAJOR : COW_COMPACT);
   expect(compare() == stats().heap_live_slots, "garbage outlived a major collection", 0);
 }
 

@@ -25,8 +25,18 @@ class Model {
 
  private:
   using Id = size_t;  ///< Zero is null.
-  enum Kind { kMask, kArray, kMaskAndArray, kOutOfLine, kNoBarriers, kConservative, kLeaf, kWeak,
-              kEphemeron, kKinds };
+  enum Kind {
+    kMask,
+    kArray,
+    kMaskAndArray,
+    kOutOfLine,
+    kNoBarriers,
+    kConservative,
+    kLeaf,
+    kWeak,
+    kEphemeron,
+    kKinds
+  };
   struct Object;
   struct Record {
     Kind kind;

@@ -76,7 +76,8 @@ TEST(Sharing, FourCollectionsThatPromoteInheritedYoungObjectsLeaveThemShared) {
   LargeHeap gc;
   ASSERT_FALSE(gc.inspect(gc.root()).old);
   gc.expect_shared_after(0.01, [&] {
-    for (const cow_collection kind : {COW_MINOR, COW_MAJOR, COW_MINOR, COW_COMPACT}) gc.collect(kind);
+    for (const cow_collection kind : {COW_MINOR, COW_MAJOR, COW_MINOR, COW_COMPACT})
+      gc.collect(kind);
   });
 }
 
@@ -101,7 +102,8 @@ const std::string kHost = COWHERD_BUILD_DIR "/tests/collector/late_host";
 
 TEST(Hosting, TheLibraryLoadsLateAndTakesPagesFromGlibcOrJemalloc) {
   for (const std::string malloc : {"", "libjemalloc.so.2"}) {
-    const Outcome outcome = run_program({kHost}, {"COWHERD_GC_PAGE_SOURCE=malloc", "LD_PRELOAD=" + malloc});
+    const Outcome outcome =
+        run_program({kHost}, {"COWHERD_GC_PAGE_SOURCE=malloc", "LD_PRELOAD=" + malloc});
     EXPECT_EQ(outcome.status, 0);
     EXPECT_EQ(outcome.err, "");
     EXPECT_THAT(outcome.out, ::testing::HasSubstr(malloc.empty() ? "libc.so" : malloc));
@@ -109,7 +111,8 @@ TEST(Hosting, TheLibraryLoadsLateAndTakesPagesFromGlibcOrJemalloc) {
 }
 
 TEST(Hosting, TheCollectorRunsOnOurMallocUnderOurProfiler) {
-  const Outcome outcome = run_program({COWHERD_BUILD_DIR "/bin/cowherd", "run", "-o", kHost + ".json", "--malloc", "cowherd", "--", kHost},
+  const Outcome outcome = run_program({COWHERD_BUILD_DIR "/bin/cowherd", "run", "-o",
+                                       kHost + ".json", "--malloc", "cowherd", "--", kHost},
                                       {"COWHERD_GC_PAGE_SOURCE=malloc"});
   EXPECT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_THAT(outcome.out, ::testing::HasSubstr("child and parent agree"));

@@ -56,7 +56,8 @@ class Worker {
 
 template <typename Call>
 void blocking(cow_thread* thread, Call call) {
-  cow_blocking(thread, [](void* data) -> void* { return (*static_cast<Call*>(data))(), nullptr; }, &call);
+  cow_blocking(
+      thread, [](void* data) -> void* { return (*static_cast<Call*>(data))(), nullptr; }, &call);
 }
 
 TEST(Threads, AllocateAndCollectTogether) {
@@ -110,7 +111,8 @@ TEST(Threads, ThatShareTwoHeapsNeverWaitForEachOther) {
   };
   blocking(first.thread, [&] {
     blocking(second.thread, [&] {
-      const std::array threads{std::jthread(work, &first, &second), std::jthread(work, &second, &first)};
+      const std::array threads{std::jthread(work, &first, &second),
+                               std::jthread(work, &second, &first)};
     });
   });
   EXPECT_GT(std::min(first.stats().count, second.stats().count), 2);
@@ -151,7 +153,9 @@ TEST(Fork, InAnyPhaseBesideOtherThreadsLeavesBothSidesSound) {
     ready.count_down();
     for (size_t turn = 1; !done; ++turn) {
       ASSERT_TRUE(worker.turn());
-      if (turn % 5000 == 0) cow_collect(worker.thread(), turn % 15'000 == 0 ? COW_MAJOR | COW_LAZY_SWEEP : COW_INCREMENTAL);
+      if (turn % 5000 == 0)
+        cow_collect(worker.thread(),
+                    turn % 15'000 == 0 ? COW_MAJOR | COW_LAZY_SWEEP : COW_INCREMENTAL);
       if (turn % 500 == 0) cow_collect_step(worker.thread(), 20'000);
     }
   };

@@ -33,7 +33,8 @@ TEST(WeakTable, FindsMovedKeysAndDropsDeadOnesThoughTheirValuesReferToThem) {
   gc.collect();
   EXPECT_EQ(cow_weak_table_count(gc.thread, table_at(gc)), 1000);
   for (const Node* key = gc.root(); key != nullptr; key = key->next) {
-    ASSERT_EQ(static_cast<Node*>(cow_weak_table_get(gc.thread, table_at(gc), key))->value, key->value);
+    ASSERT_EQ(static_cast<Node*>(cow_weak_table_get(gc.thread, table_at(gc), key))->value,
+              key->value);
   }
   cow_weak_table_remove(gc.thread, table_at(gc), gc.root());
   EXPECT_EQ(cow_weak_table_get(gc.thread, table_at(gc), gc.root()), nullptr);

@@ -99,7 +99,7 @@ typedef struct cow_type_info {
   bool conservative;       /* Instead of the three above: any word may point into an object. */
   bool no_barriers;        /* Stores skip cow_write; each collection scans these objects. */
   bool uninitialized;      /* Not zeroed. Only for a type without references or a finalizer. */
-  bool immovable;           /* Compaction leaves these objects where they are. */
+  bool immovable;          /* Compaction leaves these objects where they are. */
   /* Called once for a dead object, after the pause, by some attached thread. The objects that it
    * referred to may be gone. It may allocate, and must not keep `object`. */
   void (*finalize)(void* object);

@@ -178,7 +178,8 @@ template <typename T, typename... Arguments>
 
 /// A T that is followed by `tail_bytes` zeroed bytes of plain data.
 template <typename T, typename... Arguments>
-[[nodiscard, gnu::always_inline]] inline T* make_with_tail(Thread& thread, size_t tail_bytes, Arguments&&... arguments) {
+[[nodiscard, gnu::always_inline]] inline T* make_with_tail(Thread& thread, size_t tail_bytes,
+                                                           Arguments&&... arguments) {
   static_assert(std::is_trivially_destructible_v<T>, "a class with a tail has no destructor");
   void* memory = detail::allocate<T>(thread, std::max(tail_bytes, sizeof(T) + tail_bytes));
   return detail::construct<T>(memory, std::forward<Arguments>(arguments)...);

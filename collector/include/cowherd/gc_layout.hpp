@@ -2,6 +2,10 @@
 // collector's description of the class from that.
 #pragma once
 
+#if __cplusplus < 202002L
+#error "the C++ interface of cowherd needs C++20: compile with -std=c++20"
+#endif
+
 #include <cowherd/gc.h>
 
 #include <array>
@@ -119,9 +123,7 @@ void for_each_reference(const Member& member, const Visit& visit) {
     static_assert(!std::is_pointer_v<Member>, "a plain pointer has no barrier: use cow::Field");
     static_assert(ListsReferences<Member>,
                   "a class of the heap needs `using References = cow::References<...>`");
-    [&]<auto... listed>(References<listed...>) {
-      (for_each_reference(member.*listed, visit), ...);
-    }
+    [&]<auto... listed>(References<listed...>) { (for_each_reference(member.*listed, visit), ...); }
     (typename Member::References{});
   }
 }
@@ -140,7 +142,9 @@ decltype(auto) as_first_value(Argument&& argument) noexcept {
 template <typename T, typename... Arguments>
 concept InitializesWithoutBarriers = std::is_aggregate_v<T> &&
     std::is_trivially_destructible_v<T> && requires(Arguments... arguments) {
-  { T{as_first_value(static_cast<Arguments>(arguments))...} }
+  {
+    T { as_first_value(static_cast<Arguments>(arguments))... }
+  }
   noexcept;
 };
 

@@ -1,0 +1,7 @@
+if(COWHERD_SANITIZE OR NOT COWHERD_PROFILER)
+  return()
+endif()
+foreach(way prefix deb fetch)
+  add_test(NAME Install.${way} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/try ${way} ${PROJECT_BINARY_DIR})
+  set_tests_properties(Install.${way} PROPERTIES RESOURCE_LOCK install_manifest LABELS install)
+endforeach()
