@@ -14,6 +14,10 @@
 
 namespace {
 
+constexpr size_t kNodes = size_t{1} << 24;
+constexpr size_t kRecords = 1'000'000;
+constexpr size_t kSteps = 20'000'000;
+
 struct CountedPointers {
   template <typename T>
   using Strong = cow::Counted<T>;
@@ -64,6 +68,21 @@ double private_bytes() {
   return kib * 1024;
 }
 
+/// Trees of depth 16 through the C interface.
+double trees_in_c() {
+  cow_type_info info{};
+  info.reference_mask = 0b11;
+  const cow_type type = cow_counted_type_register(&info);
+  const auto tree = [type](const auto& self, int depth) -> void* {
+    void* left = depth != 0 ? self(self, depth - 1) : nullptr;
+    void* right = depth != 0 ? self(self, depth - 1) : nullptr;
+    return new (cow_counted_alloc(type, 16)) std::array<void*, 2>{left, right};
+  };
+  return ns_each(kNodes, [&] {
+    for (size_t round = kNodes >> 17; round > 0; --round) cow_release(tree(tree, 16));
+  });
+}
+
 template <typename Pointers>
 struct Workloads {
   template <typename T>
@@ -81,10 +100,6 @@ struct Workloads {
     if (depth == 0) return Pointers::template make<Node>(nullptr, nullptr);
     return Pointers::template make<Node>(tree(depth - 1), tree(depth - 1));
   }
-
-  static constexpr size_t kNodes = size_t{1} << 24;
-  static constexpr size_t kRecords = 1'000'000;
-  static constexpr size_t kSteps = 20'000'000;
 
   template <int depth>
   static double trees() {
@@ -154,6 +169,7 @@ struct Workloads {
         {"trees-4", trees<4>},
         {"trees-10", trees<10>},
         {"trees-16", trees<16>},
+        {"trees-16-in-c", std::same_as<Pointers, CountedPointers> ? trees_in_c : trees<16>},
         {"trees-21", trees<21>},
         {"trees-two-threads", trees_on_two_threads},
         {"replace", replace},

@@ -32,35 +32,41 @@ cow_type register_type(cow_type& type, const cow_type_info& info, bool is_class)
 }
 
 /// `window` is null for an object that the C interface released.
-[[gnu::always_inline]] inline void free_slot(Thread& self, Slot slot, Window* window) {
+void free_slot(Thread& self, Slot slot, Window* window) {
   if (slot.count().weakly_held() && !slot.weak_count().decrement()) return;
-  window != nullptr ? self.put(slot, *window) : self.put(slot);
+  self.put(slot,
+           window != nullptr && slot.block->is_class ? *window : self.window_for(*slot.block));
 }
 
-void release_fields(Thread& self, Slot slot);
-
-[[gnu::always_inline]] inline void destroy_now(Thread& self, Slot slot, Window* window) {
-  const gc::Type& type = *slot.block->type;
-  ++self.state.depth;
-  if (type.finalize != nullptr) type.finalize(slot.object());
-  if (!slot.block->is_class && type.has_references()) release_fields(self, slot);
-  --self.state.depth;
-  free_slot(self, slot, window);
-}
+void destroy_now(Thread& self, Slot slot, Window* window);
 
 [[gnu::noinline]] bool put_off(Thread& self, Slot slot) { return self.dying.push(slot); }
 
-[[gnu::always_inline]] inline void destroy_nested(Thread& self, Slot slot, Window* window) {
+void destroy_nested(Thread& self, Slot slot, Window* window) {
   if (self.state.depth < ThreadState::kDeepest || !put_off(self, slot)) {
     destroy_now(self, slot, window);
   }
 }
 
 void release_fields(Thread& self, Slot slot) {
-  for_each_field(slot, [&](void** field) {
-    const Slot target = referent(field);
+  const Window& window = self.window_for(*slot.block);
+  for_each_field(slot, [&self, &window](void** field) {
+    const void* reference = gc::field_at(gc::load(field));
+    const Slot target = window.holds(reference) ? Slot{static_cast<Block*>(window.block),
+                                                       window.first + window.index_of(reference)}
+                                                : Slot::of(reference);
     if (target && target.count().decrement()) destroy_nested(self, target, nullptr);
   });
+}
+
+[[gnu::noinline, gnu::flatten]] void destroy_now(Thread& self, Slot slot, Window* window) {
+  const gc::Type& type = *slot.block->type;
+  ThreadState& state = self.state;
+  const unsigned depth = state.depth++;
+  if (type.finalize != nullptr) type.finalize(slot.object());
+  if (!slot.block->is_class) release_fields(self, slot);
+  state.depth = depth;
+  free_slot(self, slot, window);
 }
 
 [[gnu::noinline]] void destroy_dying(Thread& self, Window* window) {
@@ -75,7 +81,7 @@ void release_fields(Thread& self, Slot slot) {
   if (most > kFew) self.dying = {};
 }
 
-[[gnu::noinline]] void destroy(Slot slot, Window* window) {
+[[gnu::noinline, gnu::flatten]] void destroy(Slot slot, Window* window) {
   Thread* self = Thread::current();
   if (self == nullptr) return;
   const gc::Type& type = *slot.block->type;
@@ -116,23 +122,26 @@ bool heap_is_open() { return page_map_is_open.load(std::memory_order_acquire); }
   return self.take_from_heap(type, bytes);
 }
 
-[[gnu::always_inline]] inline Slot allocate(cow_type type, size_t bytes) {
-  Thread* self = Thread::current();
-  if (self == nullptr) return {};
-  const Slot slot = self->take(type, bytes);
-  return slot ? slot : allocate_slowly(*self, type, bytes);
+[[gnu::always_inline]] inline Slot allocate(Thread& self, cow_type type, size_t bytes,
+                                            Supply& supply) {
+  Slot slot = self.take(type, bytes);
+  if (!slot) slot = allocate_slowly(self, type, bytes);
+  if (!slot) return {};
+  self.fill(supply, *slot.block);
+  slot.count().start();
+  return slot;
 }
 
 /// The whole slot, since a type's description may cover all of it.
-void zero(Slot slot) {
-  auto* start = static_cast<std::byte*>(slot.object());
-  const size_t size = slot.block->slot_size;
+[[gnu::always_inline]] inline void* zeroed(void* object, const Block& block) {
+  const size_t size = block.slot_size;
   if (size >= 16 && size <= 32) {
-    std::memset(start, 0, 16);
-    std::memset(start + size - 16, 0, 16);
-  } else if (slot.block->bin != nullptr || !slot.block->zeroed) {
-    std::memset(start, 0, size);
+    std::memset(object, 0, 16);
+    std::memset(static_cast<std::byte*>(object) + size - 16, 0, 16);
+  } else if (!block.type->uninitialized && (block.bin != nullptr || !block.zeroed)) {
+    std::memset(object, 0, size);
   }
+  return object;
 }
 
 /// Calls `call` on the heap, if there is one yet, with nothing left on this thread's shelves.
@@ -162,11 +171,16 @@ cow_type cow_counted_type_register(const cow_type_info* info) {
 }
 
 void* cow_counted_alloc(cow_type type, size_t bytes) {
-  const Slot slot = allocate(type, bytes);
-  if (!slot) return nullptr;
-  if (!slot.block->type->uninitialized) zero(slot);
-  slot.count().start();
-  return slot.object();
+  Thread* self = Thread::current();
+  if (self == nullptr) return nullptr;
+  const SizeClass size_class = size_class_of(bytes);
+  Supply& supply = self->supply_for(type, size_class);
+  const auto* block = static_cast<const Block*>(supply.block);
+  if (supply.slots != 0 && supply.type == type && block->size_class == size_class) {
+    return zeroed(supply.take(), *block);
+  }
+  const Slot slot = allocate(*self, type, bytes, supply);
+  return slot ? zeroed(slot.object(), *slot.block) : nullptr;
 }
 
 void* cow_retain(void* object) {
@@ -203,7 +217,7 @@ cow_counted_weak* cow_counted_weak_copy(cow_counted_weak* weak) {
 void cow_counted_weak_free(cow_counted_weak* weak) {
   const Slot slot = Slot::of(weak);
   if (!slot || !slot.weak_count().decrement()) return;
-  if (Thread* self = Thread::current()) self->put(slot);
+  if (Thread* self = Thread::current()) self->put(slot, self->window_for(*slot.block));
 }
 
 void* cow_counted_weak_lock(cow_counted_weak* weak) {
@@ -239,11 +253,9 @@ cow_type cow_counted_class_register(cow_type* type, const cow_type_info* info) {
 }
 
 void* cow_counted_class_alloc(cow_type type, size_t bytes, Supply* supply) {
-  const counted::Slot slot = allocate(type, bytes);
-  if (!slot) return nullptr;
-  Thread::current()->fill(*supply, *slot.block);
-  slot.count().start();
-  return slot.object();
+  Thread* self = Thread::current();
+  const counted::Slot slot = self != nullptr ? allocate(*self, type, bytes, *supply) : Slot{};
+  return slot ? slot.object() : nullptr;
 }
 
 void cow_counted_class_release(void* object, Window* window) {

@@ -16,6 +16,7 @@ struct Block : Span {
   const gc::Type* type;
   uint32_t first_tally;  ///< During a search for cycles: where its tallies start, in 64s.
   uint8_t size_class;
+  uint8_t way;    ///< Which of a thread's windows it uses.
   bool is_class;  ///< Of C++: see cow_counted_class_register.
   bool searched;  ///< For cycles.
 };

@@ -11,7 +11,7 @@ namespace cowherd::counted {
 template <typename Each>
 void for_each_field(Slot slot, Each each) {
   struct Strict final : gc::Visitor {
-    Strict(const gc::Type& traced, Each& call)
+    Strict(const gc::Type& traced, Each call)
         : Visitor([](cow_visitor* self, void** field) { static_cast<Strict*>(self)->on(field); }),
           type(traced),
           on(call) {}
@@ -22,7 +22,7 @@ void for_each_field(Slot slot, Each each) {
       os::fatal("the trace function of the counted type %s may call only cow_visit", type.name);
     }
     const gc::Type& type;
-    Each& on;
+    Each on;
   };
   const gc::Type& type = *slot.block->type;
   if (type.trace != nullptr) {

@@ -69,6 +69,7 @@ Block* Heap::take_block(cow_type type, SizeClass size_class, bool may_grow) {
   if (block == nullptr) return nullptr;
   block->bin = bin;
   block->size_class = size_class;
+  block->way = (type + size_class) % cow::detail::ThreadState::kWays;
   return block;
 }
 

@@ -1,7 +1,7 @@
 // The counted heap's types and blocks: lending slots to threads, and taking them back.
 #pragma once
 
-#include <cowherd/counted.h>
+#include <cowherd/counted_inline.hpp>
 
 #include "allocator/malloc/retention.h"
 #include "allocator/page_heap.h"

@@ -40,14 +40,13 @@ void drain(Supply& supply, Take take) {
 
 template <typename Take>
 void drain(Window& window, Take take) {
-  if (window.start == 0) return;
-  auto* block = static_cast<Block*>(window.block);
-  const SlotIndex first = block->slot_of(window.start);
+  auto* block = static_cast<Block*>(std::exchange(window.block, nullptr));
+  if (block == nullptr) return;
+  window.start = window.bytes = 0;
   for (size_t word = std::size(window.freed); word-- > 0;) {
     if (window.freed[word] == 0) continue;
-    take({block, first + word * kWordBits, std::exchange(window.freed[word], 0)});
+    take({block, window.first + word * kWordBits, std::exchange(window.freed[word], 0)});
   }
-  window.start = window.bytes = 0;
 }
 
 }  // namespace
@@ -95,10 +94,12 @@ void Thread::for_each_shelf(Visit visit) {
 
 void Thread::empty_shelves() {
   if (heap == nullptr) return;
-  if (this == current_) {  // The state of a thread that a fork left behind may be gone.
+  if (this == current_) {  // A thread that a fork left behind may have been changing these.
     const auto give_back = [](Shelf::Word word) { heap->give_back(word); };
     for (Supply& supply : state.supplies) drain(supply, give_back);
     for (Window& window : state.windows) drain(window, give_back);
+    for (Supply& supply : supplies_) drain(supply, give_back);
+    for (Window& window : windows_) drain(window, give_back);
   }
   heap->give_back(sealed_, sealed_.size);
   for_each_shelf([](Shelf& shelf) { heap->give_back(shelf, shelf.size); });
@@ -161,24 +162,22 @@ void Thread::fill(Supply& supply, const Block& like) {
             .type = like.type->id};
 }
 
-void Thread::put(Slot slot, Window& window) {
+void Thread::put_beyond(Slot slot, Window& window) {
   const Block& block = *slot.block;
   const SlotIndex first = align_down(slot.index, Window::kSlots);
   const uintptr_t start = block.address_of(first);
-  if (window.start != start) {
-    if (!block.is_class || block.slot_size > kLargestInWindow ||
-        std::exchange(window.wanted, start) != start) {
-      return put(slot);
-    }
-    drain(window, [&](Shelf::Word word) { put(word); });
-    window.start = start;
-    window.bytes = std::min(Window::kSlots, block.slot_count - first) * block.slot_size;
-    window.reciprocal = block.reciprocal;
-    window.slot_size = block.slot_size;
-    window.counts = reinterpret_cast<uint16_t*>(block.counts + first);
-    window.finalize = block.type->finalize;
-    window.block = slot.block;
+  if (block.slot_size > kLargestInWindow || std::exchange(window.wanted, start) != start) {
+    return put(Shelf::word_of(slot));
   }
+  drain(window, [&](Shelf::Word word) { put(word); });
+  window.start = start;
+  window.bytes = std::min(Window::kSlots, block.slot_count - first) * block.slot_size;
+  window.reciprocal = block.reciprocal;
+  window.slot_size = block.slot_size;
+  window.counts = reinterpret_cast<uint16_t*>(block.counts + first);
+  window.finalize = block.type->finalize;
+  window.block = slot.block;
+  window.first = first;
   window.add(slot.index - first);
 }
 

@@ -29,9 +29,17 @@ class Thread {
   /// Moves a word from the shelf for blocks like this one to the supply.
   void fill(Supply& supply, const Block& like);
 
-  void put(Slot slot) { put(Shelf::word_of(slot)); }
-  /// The same, and moves the window to the slot if it was missed twice in a row.
-  void put(Slot slot, Window& window);
+  /// Moves the window to the slot if it is missed twice in a row.
+  void put(Slot slot, Window& window) {
+    const bool near = window.block == slot.block && slot.index - window.first < Window::kSlots;
+    near ? window.add(slot.index - window.first) : put_beyond(slot, window);
+  }
+
+  // What `state` has for classes, these are for the C interface.
+  Supply& supply_for(cow_type type, SizeClass size_class) {
+    return supplies_[(type + size_class) % ThreadState::kWays];
+  }
+  Window& window_for(const Block& block) { return windows_[block.way]; }
 
   // The heap's lock is held for these two.
   void empty_shelves();
@@ -63,6 +71,7 @@ class Thread {
     Shelf* shelf = shelf_for(*word.block);
     if (shelf == nullptr || !shelf->put(word)) put_slowly(word);
   }
+  void put_beyond(Slot slot, Window& window);
   void put_slowly(Shelf::Word word);
   template <typename Visit>
   void for_each_shelf(Visit visit);
@@ -73,6 +82,8 @@ class Thread {
   gc::MappedVector<Row*> rows_;  ///< By type.
   Thread* next_ = nullptr;
   Thread** link_ = nullptr;
+  std::array<Supply, ThreadState::kWays> supplies_{};
+  std::array<Window, ThreadState::kWays> windows_{};
   Shelf sealed_;  ///< Of any type and size. These only wait to be given back.
 };
 

@@ -248,9 +248,11 @@ template <typename T, typename... Arguments>
 [[nodiscard]] inline Counted<T> make_counted(Arguments&&... arguments) {
   using Class = std::remove_cv_t<T>;
   static_assert(alignof(T) <= 4096, "counted objects are aligned to 4096 bytes at most");
-  void* memory = detail::take_supplied<detail::kWayOf<Class>>(
-      __atomic_load_n(&detail::counted_type_of<Class>, __ATOMIC_RELAXED));
-  if (COW_UNLIKELY(memory == nullptr)) memory = detail::allocate_counted_slowly<Class>();
+  detail::Supply& supply = detail::cow_counted_state.supplies[detail::kWayOf<Class>];
+  const cow_type type = __atomic_load_n(&detail::counted_type_of<Class>, __ATOMIC_RELAXED);
+  void* memory = COW_LIKELY(supply.slots != 0 && supply.type == type)
+                     ? supply.take()
+                     : detail::allocate_counted_slowly<Class>();
 
   detail::Construction construction(memory);
   T* object = nullptr;

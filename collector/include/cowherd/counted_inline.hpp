@@ -12,8 +12,18 @@
 
 namespace cow::detail {
 
-/// Up to 64 free slots of one class.
+/// Up to 64 free slots of one type and size.
 struct Supply {
+  /// There must be one. Its count becomes 1.
+  void* take() {
+    const size_t index = static_cast<unsigned>(std::countr_zero(slots));
+    char* object = start + index * slot_size;
+    uint16_t* count = counts + index;
+    slots &= slots - 1;
+    __atomic_store_n(count, 1, __ATOMIC_RELAXED);
+    return object;
+  }
+
   uint64_t slots;
   char* start;
   uint16_t* counts;
@@ -43,13 +53,14 @@ struct Window {
   uint16_t* counts;
   void (*finalize)(void* object);
   void* block;
+  size_t first;      ///< The slot of the block at which it starts.
   uintptr_t wanted;  ///< The start of the last window that was missed.
   uint64_t freed[kSlots / 64];
 };
 
 /// A class chooses among these by its name, so that the address is known when compiling.
 struct ThreadState {
-  static constexpr size_t kWays = 31;
+  static constexpr size_t kWays = 32;
   /// To this depth, objects die within their owners, as C++ expects. Deeper ones wait their turn.
   static constexpr unsigned kDeepest = 32;
 
@@ -73,26 +84,14 @@ COW_API void cow_counted_class_free(void* object, Window* window);
 
 template <typename T>
 constexpr size_t hash_of_name() {
-  size_t hash = 0;
-  for (const char letter : std::string_view(__PRETTY_FUNCTION__)) hash = 33 * hash + letter;
-  return hash;
+  uint64_t hash = 0;
+  for (const char letter : std::string_view(__PRETTY_FUNCTION__)) {
+    hash = (hash + letter) * 0x9e3779b97f4a7c15;
+  }
+  return hash >> 32;
 }
 template <typename T>
 inline constexpr size_t kWayOf = hash_of_name<T>() % ThreadState::kWays;
-
-/// Null if the supply has nothing of this type.
-template <size_t way>
-[[gnu::always_inline]] inline void* take_supplied(cow_type type) {
-  Supply& supply = cow_counted_state.supplies[way];
-  const uint64_t slots = supply.slots;
-  if (COW_UNLIKELY(slots == 0 || supply.type != type)) return nullptr;
-  const size_t index = static_cast<unsigned>(std::countr_zero(slots));
-  char* object = supply.start + index * supply.slot_size;
-  uint16_t* count = supply.counts + index;
-  supply.slots = slots & (slots - 1);
-  __atomic_store_n(count, 1, __ATOMIC_RELAXED);
-  return object;
-}
 
 /// A count of exactly 1 is the last reference to an object that has never had a weak one.
 template <size_t way>
