@@ -38,11 +38,18 @@ class FreeRuns {
     return longer < kLists ? lists_[longer].first() : nullptr;
   }
 
-  /// One of the longest runs, or null.
-  [[nodiscard]] Span* longest() const {
+  /// One of the longest runs that `suits` accepts, or null. Only a few are tried.
+  template <typename Suits>
+  [[nodiscard]] Span* longest(Suits suits) const {
+    int tries = 0;
     for (size_t word = filled_.size(); word-- > 0;) {
-      if (filled_[word] == 0) continue;
-      return lists_[word * kWordBits + std::bit_width(filled_[word]) - 1].first();
+      for (uint64_t left = filled_[word]; left != 0; left -= std::bit_floor(left)) {
+        Span* run = lists_[word * kWordBits + std::bit_width(left) - 1].first();
+        for (; run != nullptr; run = run->next) {
+          if (suits(*run)) return run;
+          if (++tries == kTries) return nullptr;
+        }
+      }
     }
     return nullptr;
   }

@@ -8,6 +8,8 @@ namespace {
 // Segments grow with the heap: a small one reserves little, and a large one has few mappings.
 constexpr size_t kSmallSegment = 4 * kMiB;
 constexpr size_t kLargeSegment = 32 * kMiB;
+constexpr size_t kLargestSegment = 512 * kMiB;
+constexpr size_t kLargeObjectsPerSegment = 16;
 
 size_t bitmap_bytes(size_t slots) { return words_for(slots) * sizeof(uint64_t); }
 
@@ -50,9 +52,7 @@ Span* PageHeap::allocate(size_t bytes, size_t alignment, size_t slot_size, size_
   span->slot_size = slot_size;
   span->reciprocal = slot_count == 1 ? 0 : (uint64_t{1} << Span::kReciprocalShift) / slot_size + 1;
   span->bits = static_cast<uint64_t*>(bits);
-  for (uintptr_t page = span->start; page < span->end(); page += page_size()) {
-    map_.entry(page) = span;
-  }
+  claim(*span, span->start);
   used_bytes_ += bytes;
   return span;
 }
@@ -62,7 +62,9 @@ bool PageHeap::resize_large(Span& span, size_t bytes) {
   const size_t old_bytes = span.bytes;
   const uintptr_t end = span.start + align_up(bytes, page_size());
   if (end >= span.end()) {
-    if (!extend(span, end)) return false;
+    if (free_until(span, end) < end) return false;
+    extend(span, end);
+    claim(span, span.start + old_bytes);
   } else {
     if (!descriptors_.reserve(1)) return false;
     Span& tail = descriptors_.take();
@@ -78,21 +80,49 @@ bool PageHeap::resize_large(Span& span, size_t bytes) {
   return true;
 }
 
-bool PageHeap::extend(Span& span, uintptr_t end) {
-  if (end > span.segment->end()) return false;
-  for (uintptr_t at = span.end(); at < end; at = map_.entry(at)->end()) {
-    if (map_.entry(at)->state == SpanState::kInUse) return false;
+uintptr_t PageHeap::free_until(const Span& span, uintptr_t enough) const {
+  uintptr_t end = span.end();
+  while (end < enough) {
+    const Span* run = free_run_at(*span.segment, end);
+    if (run == nullptr) break;
+    end = run->end();
   }
+  return end;
+}
+
+/// Adds the free pages that follow a span to it, up to `end`.
+void PageHeap::extend(Span& span, uintptr_t end) {
   while (span.end() < end) {
     Span& run = *map_.entry(span.end());
     runs_like(run).remove(run);
-    for (; run.bytes != 0 && run.start < end; run.start += page_size(), run.bytes -= page_size()) {
-      map_.entry(run.start) = &span;
-    }
-    span.bytes = run.start - span.start;
+    const size_t taken = std::min(run.bytes, end - run.start);
+    span.bytes += taken;
+    run.start += taken;
+    run.bytes -= taken;
     run.bytes != 0 ? list(run) : descriptors_.give_back(run);
   }
-  return true;
+}
+
+void PageHeap::claim(Span& span, uintptr_t from) {
+  for (uintptr_t page = from; page < span.end(); page += page_size()) map_.entry(page) = &span;
+}
+
+void PageHeap::gather_dirty(size_t bytes) {
+  if (dirty_.find(bytes) != nullptr) return;
+  Span* first = nullptr;
+  const auto has_room_around = [&](Span& run) {
+    const uintptr_t end = free_until(run, run.start + bytes);
+    first = &run;
+    while (first != nullptr && end - first->start < bytes) {
+      first = free_run_at(*run.segment, first->start - 1);
+    }
+    return first != nullptr;
+  };
+  if (dirty_.longest(has_room_around) == nullptr) return;
+  runs_like(*first).remove(*first);
+  extend(*first, first->start + bytes);
+  first->state = SpanState::kDirty;
+  list(join_neighbours(*first));
 }
 
 Span* PageHeap::take_run(size_t bytes, size_t alignment) {
@@ -121,9 +151,12 @@ Span* PageHeap::take_run(size_t bytes, size_t alignment) {
 Span* PageHeap::grow(size_t bytes, size_t alignment) {
   alignment = std::max(alignment, kSegmentAlignment);
   const size_t needed = align_up(bytes, kSegmentAlignment);
+  // Large objects share segments too, so that the room between them can join up.
+  const size_t most = std::clamp(kLargeObjectsPerSegment * needed, kLargeSegment, kLargestSegment);
+  const size_t half_of_heap = align_down(segments_.total_bytes() / 2, kSmallSegment);
   const size_t usual =
-      std::clamp(std::bit_floor(segments_.total_bytes() / 2), kSmallSegment, kLargeSegment);
-  Segment* segment = needed <= usual / 2 ? segments_.add(usual, alignment) : nullptr;
+      std::clamp(needed > kSmallSegment ? 4 * half_of_heap : half_of_heap, kSmallSegment, most);
+  Segment* segment = needed < usual ? segments_.add(usual, alignment) : nullptr;
   if (segment == nullptr) segment = segments_.add(needed, alignment);
   if (segment == nullptr) return nullptr;
   if (!map_.cover(segment->start, segment->bytes)) {
@@ -158,15 +191,19 @@ void PageHeap::list(Span& run) {
   runs_like(run).insert(run);
 }
 
+Span* PageHeap::free_run_at(const Segment& segment, uintptr_t address) const {
+  Span* run = address - segment.start < segment.bytes ? map_.entry(address) : nullptr;
+  return run != nullptr && run->state != SpanState::kInUse ? run : nullptr;
+}
+
 Span& PageHeap::join_neighbours(Span& run) {
   const auto absorb = [&](uintptr_t address) {
-    if (address - run.segment->start >= run.segment->bytes) return;
-    Span& neighbour = *map_.entry(address);
-    if (neighbour.state != run.state) return;
-    runs_like(neighbour).remove(neighbour);
-    run.start = std::min(run.start, neighbour.start);
-    run.bytes += neighbour.bytes;
-    descriptors_.give_back(neighbour);
+    Span* neighbour = free_run_at(*run.segment, address);
+    if (neighbour == nullptr || neighbour->state != run.state) return;
+    runs_like(*neighbour).remove(*neighbour);
+    run.start = std::min(run.start, neighbour->start);
+    run.bytes += neighbour->bytes;
+    descriptors_.give_back(*neighbour);
   };
   absorb(run.start - 1);
   absorb(run.end());
@@ -185,7 +222,7 @@ void PageHeap::release(Span& span) {
 void PageHeap::trim(size_t keep, size_t most) {
   keep = std::max(keep, dirty_.bytes() - std::min(most, dirty_.bytes()));
   while (dirty_.bytes() > keep) {
-    Span& run = *dirty_.longest();
+    Span& run = *dirty_.longest([](const Span&) { return true; });
     dirty_.remove(run);
     const size_t short_by = align_down(keep - std::min(keep, dirty_.bytes()), page_size());
     if (short_by != 0 && descriptors_.reserve(1)) list(split(run, short_by));

@@ -30,6 +30,9 @@ class PageHeap {
   [[nodiscard]] Span* allocate_slots(SizeClass size_class);
   /// A span with one free slot of `bytes`, at a multiple of `alignment`, a power of two.
   [[nodiscard]] Span* allocate_large(size_t bytes, size_t alignment = 1);
+  /// Tries to have a dirty run of these whole pages ready, by adding its neighbours to a short one.
+  /// For a large object that need not be zero: it then faults in fewer pages.
+  void gather_dirty(size_t bytes);
   /// Changes the length of a large span where it lies. False when what follows it is in the way.
   [[nodiscard]] bool resize_large(Span& span, size_t bytes);
   /// The span is on no list, and the client's further bitmaps are clear.
@@ -59,7 +62,11 @@ class PageHeap {
  private:
   Span* allocate(size_t bytes, size_t alignment, size_t slot_size, size_t slot_count);
   Span* take_run(size_t bytes, size_t alignment);
-  bool extend(Span& span, uintptr_t end);
+  [[nodiscard]] Span* free_run_at(const Segment& segment, uintptr_t address) const;
+  /// Where the free runs that follow a span end. The search stops once it is past `enough`.
+  [[nodiscard]] uintptr_t free_until(const Span& span, uintptr_t enough) const;
+  void extend(Span& span, uintptr_t end);
+  void claim(Span& span, uintptr_t from);
   Span* grow(size_t bytes, size_t alignment);
   Span& split(Span& run, size_t front_bytes);
   void list(Span& run);

@@ -19,7 +19,7 @@ cowherd_guest_code(cowherd_malloc_objects)
 # The compiler must not turn malloc and memset into a call of calloc. Exceptions from a new-handler
 # pass through these frames.
 target_compile_options(cowherd_malloc_objects PRIVATE
-  -fno-builtin-malloc -fno-builtin-calloc -fno-plt -fsized-deallocation -fasynchronous-unwind-tables)
+  -fno-builtin-malloc -fno-builtin-calloc -fno-plt -falign-functions=64 -fsized-deallocation -fasynchronous-unwind-tables)
 
 cowherd_guest_library(cowherd-malloc . $<TARGET_OBJECTS:cowherd_malloc_objects>)
 target_link_libraries(cowherd-malloc PRIVATE cowherd_pages cowherd::os)

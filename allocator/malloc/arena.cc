@@ -19,30 +19,72 @@ void* slot_at(const Span& span, SlotIndex slot) {
   return reinterpret_cast<void*>(span.address_of(slot));
 }
 
+// These two fill `slots` from the back, with the lowest address last, and count what they took.
+
 /// Holes are scattered, so an open span is searched by words and not by runs.
 size_t take_from_open(const Span& span, std::span<void*> slots) {
-  const size_t wanted = std::min<size_t>(slots.size(), span.slot_count - span.used);
+  const size_t taken = std::min<size_t>(slots.size(), span.slot_count - span.used);
   const size_t slot_size = span.slot_size;
-  size_t count = 0;
-  for (size_t index = 0; count < wanted; ++index) {
-    const uintptr_t first = span.address_of(index * kWordBits);
-    uint64_t holes = ~span.bits[index];
-    for (; holes != 0 && count < wanted; holes &= holes - 1) {
-      slots[count++] = reinterpret_cast<void*>(first + std::countr_zero(holes) * slot_size);
+  uintptr_t first = span.start;
+  auto next = slots.end();
+  const auto last = next - taken;
+  for (uint64_t* word = span.bits; next != last; ++word, first += kWordBits * slot_size) {
+    uint64_t holes = ~*word;
+    if (*word == 0 && next - last >= ptrdiff_t{kWordBits}) {
+      next -= kWordBits;
+      uintptr_t address = first + kWordBits * slot_size;
+#pragma GCC unroll 8
+      for (size_t index = 0; index < kWordBits; ++index) {
+        next[index] = reinterpret_cast<void*>(address -= slot_size);
+      }
+      holes = 0;
     }
-    span.bits[index] = ~holes;
+    for (; holes != 0 && next != last; holes &= holes - 1) {
+      *--next = reinterpret_cast<void*>(first + std::countr_zero(holes) * slot_size);
+    }
+    *word = ~holes;
   }
-  return count;
+  return taken;
 }
 
 size_t take_from_sealed(const Span& span, std::span<void*> slots) {
-  size_t count = 0;
-  for (SlotRange run; count < slots.size();) {
-    run = span.next_free_run(run.end, slots.size() - count);
+  auto next = slots.end();
+  for (SlotRange run; next != slots.begin();) {
+    run = span.next_free_run(run.end, next - slots.begin());
     if (run.empty()) break;
     span.allocated().set(run);
-    for (SlotIndex slot = run.begin; slot < run.end; ++slot) slots[count++] = slot_at(span, slot);
+    for (SlotIndex slot = run.begin; slot < run.end; ++slot) *--next = slot_at(span, slot);
   }
+  return slots.end() - next;
+}
+
+/// Frees the leading slots that lie in the span, and counts them. Neighbours are often freed
+/// together, so each word of the bitmap is worked on in a register.
+size_t clear_leading(Span& span, std::span<void*> slots) {
+  const uintptr_t start = span.start;
+  const size_t extent = span.extent;
+  const size_t slot_size = span.slot_size;
+  const uint64_t reciprocal = span.reciprocal;
+  uint64_t* const bits = span.bits;
+  size_t index = span.slot_of(address_of(slots[0])) / kWordBits;
+  uint64_t word = bits[index];
+  size_t count = 0;
+  for (void* block : slots) {
+    const size_t offset = address_of(block) - start;
+    if (offset >= extent) break;
+    const SlotIndex slot = offset * reciprocal >> Span::kReciprocalShift;
+    if (slot * slot_size != offset) misuse::inside_block(block);
+    if (slot / kWordBits != index) {
+      bits[index] = word;
+      index = slot / kWordBits;
+      word = bits[index];
+    }
+    if ((word >> slot % kWordBits & 1) == 0) misuse::freed_twice(block);
+    word ^= bit_of(slot);
+    ++count;
+  }
+  bits[index] = word;
+  span.used -= count;
   return count;
 }
 
@@ -77,7 +119,7 @@ size_t Arena::take_slots(SizeClass size_class, std::span<void*> slots) {
   size_t count = 0;
   // The heap grows only for the slot that is needed now, never to round a batch off.
   for (Span* span = span_to_fill(size_class); span != nullptr; span = bin.take_fullest()) {
-    const std::span<void*> rest = slots.subspan(count);
+    const std::span<void*> rest = slots.first(slots.size() - count);
     const bool sealed = span->sealed();
     const size_t taken = sealed ? take_from_sealed(*span, rest) : take_from_open(*span, rest);
     if (!sealed) set_tag(*span, size_class);
@@ -106,7 +148,7 @@ Span* Arena::span_to_fill(SizeClass size_class) {
   span->bin = &bin;
   slot_bytes_ += span->bytes;
   most_slot_bytes_ = std::max(most_slot_bytes_, slot_bytes_);
-  retention_.review(pages_);
+  retention_.review(pages_, slot_bytes_);
   return span;
 }
 
@@ -124,14 +166,7 @@ size_t Arena::release_own(std::span<void*> slots) {
       slots[others++] = *next++;
       continue;
     }
-    const auto first = next;
-    do {
-      const SlotIndex slot = span.slot_of(address_of(*next));
-      if (slot_at(span, slot) != *next) misuse::inside_block(*next);
-      if (!span.allocated().test(slot)) misuse::freed_twice(*next);
-      span.allocated().clear(slot);
-    } while (++next != slots.end() && span.holds(address_of(*next)));
-    span.used -= next - first;
+    next += clear_leading(span, {next, slots.end()});
     settle(span);
   }
   return others;
@@ -143,36 +178,42 @@ void Arena::settle(Span& span) {
   set_tag(span, kNoSlots);
   slot_bytes_ -= span.bytes;
   pages_.release(span);
-  retention_.review(pages_);
+  retention_.review(pages_, slot_bytes_);
 }
 
-Arena::Large Arena::take_large(size_t bytes, size_t alignment) {
-  const os::Locked locked(mutex_);
-  auto* span = static_cast<ArenaSpan*>(pages_.allocate_large(bytes, alignment));
-  if (span == nullptr) return {};
-  span->arena = this;
-  span->allocated().set(0);
-  span->used = 1;
-  retention_.review(pages_);
-  return {slot_at(*span, 0), span->zeroed};
+void* Arena::take_large(const LargeRequest& request) {
+  const size_t bytes = align_up(request.bytes, pages_.page_size());
+  ArenaSpan* span = nullptr;
+  {
+    const os::Locked locked(mutex_);
+    if (!request.zeroed) pages_.gather_dirty(bytes);
+    span = static_cast<ArenaSpan*>(pages_.allocate_large(bytes, request.alignment));
+    if (span == nullptr) return nullptr;
+    span->arena = this;
+    span->allocated().set(0);
+    span->used = 1;
+    retention_.review(pages_, slot_bytes_);
+  }
+  void* block = slot_at(*span, 0);
+  return request.zeroed && !span->zeroed ? std::memset(block, 0, request.bytes) : block;
 }
 
 bool Arena::resize_large(Span& span, size_t bytes) {
   const os::Locked locked(mutex_);
   if (!pages_.resize_large(span, bytes)) return false;
-  retention_.review(pages_);
+  retention_.review(pages_, slot_bytes_);
   return true;
 }
 
 void Arena::release_large(Span& span) {
   const os::Locked locked(mutex_);
   pages_.release(span);
-  retention_.review(pages_);
+  retention_.review(pages_, slot_bytes_);
 }
 
 void Arena::tend() {
   if (!mutex_.try_lock()) return;
-  retention_.review(pages_);
+  retention_.review(pages_, slot_bytes_);
   mutex_.unlock();
 }
 

@@ -40,21 +40,22 @@ struct Usage {
   size_t mapped = 0;
 };
 
+struct LargeRequest {
+  size_t bytes;
+  size_t alignment = 1;
+  bool zeroed = false;
+};
+
 class Arena {
  public:
-  struct Large {
-    void* block = nullptr;
-    bool zeroed = false;
-  };
-
   Arena();
 
-  /// Fills the front of `slots`, and says how much of it: none only when out of memory.
+  /// Fills the back of `slots`, and says how much of it: none only when out of memory.
   [[nodiscard]] size_t take_slots(SizeClass size_class, std::span<void*> slots);
   /// Frees slots of any classes and arenas, taking each arena's lock once. Clobbers `slots`.
   static void release_slots(std::span<void*> slots);
 
-  [[nodiscard]] Large take_large(size_t bytes, size_t alignment);
+  [[nodiscard]] void* take_large(const LargeRequest& request);
   [[nodiscard]] bool resize_large(Span& span, size_t bytes);
   void release_large(Span& span);
 

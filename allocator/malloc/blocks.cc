@@ -25,7 +25,10 @@ bool suits(size_t usable, size_t bytes) {
 }
 
 void* move(void* block, size_t usable, size_t bytes) {
-  void* moved = allocate(bytes);
+  // A block that grows by a little is likely to grow again.
+  const size_t roomy = usable + usable / 4;
+  void* moved = bytes > usable && bytes < roomy ? allocate(roomy) : nullptr;
+  if (moved == nullptr) moved = allocate(bytes);
   if (moved == nullptr) return bytes <= usable ? block : nullptr;
   std::memcpy(moved, block, std::min(usable, bytes));
   release(block);
@@ -48,7 +51,9 @@ void* reallocate_mapped(void* block, size_t bytes) {
   const bool large = span->bin == nullptr;
   if (large && (bytes > usable / 2 || !fits_a_slot(bytes))) {
     const size_t wanted = whole_pages(bytes);
-    if (wanted == usable || span->arena->resize_large(*span, wanted)) return block;
+    if ((wanted <= usable && wanted >= usable - usable / 4) ||
+        span->arena->resize_large(*span, wanted))
+      return block;
   }
   if (suits(usable, bytes)) return block;
   if (bytes >= kMappedBytes && bytes > usable) {
@@ -64,7 +69,7 @@ void* reallocate_mapped(void* block, size_t bytes) {
 
 void* allocate_slowly(size_t bytes) {
   if (!can_serve(bytes)) return or_no_memory(nullptr);
-  if (!fits_a_slot(bytes)) return or_no_memory(heap::take_large(whole_pages(bytes), 1).block);
+  if (!fits_a_slot(bytes)) return or_no_memory(heap::take_large({.bytes = bytes}));
   const SizeClass size_class = aligned_class_of(bytes);
   void* block = this_cache->pop(size_class);
   return block != nullptr ? block : or_no_memory(heap::take_slot(size_class));
@@ -86,8 +91,7 @@ size_t usable_size_slowly(const void* block) {
 void* allocate_zeroed(size_t bytes) {
   // Only whole spans are known to be zero, so from one page upwards a block gets its own.
   if (bytes > kTabledBytes && can_serve(bytes) && bytes >= page_map.page_size()) {
-    const auto [block, zeroed] = heap::take_large(whole_pages(bytes), 1);
-    return block == nullptr || zeroed ? or_no_memory(block) : std::memset(block, 0, bytes);
+    return or_no_memory(heap::take_large({.bytes = bytes, .zeroed = true}));
   }
   void* block = allocate(bytes);
   return block != nullptr ? std::memset(block, 0, bytes) : nullptr;
@@ -97,7 +101,7 @@ void* allocate_aligned(size_t bytes, size_t alignment) {
   if (!can_serve(std::max(bytes, alignment))) return or_no_memory(nullptr);
   bytes = std::max<size_t>(bytes, 1);
   if (alignment <= page_map.page_size()) return allocate(align_up(bytes, alignment));
-  return or_no_memory(heap::take_large(whole_pages(bytes), alignment).block);
+  return or_no_memory(heap::take_large({.bytes = bytes, .alignment = alignment}));
 }
 
 void* reallocate(void* block, size_t bytes) {

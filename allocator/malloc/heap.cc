@@ -156,11 +156,12 @@ void flush_this_thread() {
 
 /// When a thread's own arena cannot grow, another may have room, or address space to give up.
 template <typename Take>
-[[gnu::cold]] void take_anywhere(Take take) {
+[[gnu::cold]] void* take_anywhere(Take take) {
   heap::trim();
   for (Arena* arena : arenas()) {
-    if (take(*arena)) return;
+    if (void* block = take(*arena)) return block;
   }
+  return nullptr;
 }
 
 void before_fork() {
@@ -210,26 +211,21 @@ constinit thread_local ThreadCache* this_cache = &no_cache;
 bool heap::ready() { return the.arena_count.load() != 0 || set_up(); }
 
 void* heap::take_slot(SizeClass size_class) {
-  void* block = nullptr;
-  const auto take_one = [&](Arena& arena) { return arena.take_slots(size_class, {&block, 1}); };
-  if (Seat* seat = visit_seat()) {
-    block = seat->cache->refill(size_class, *the.arenas[seat->arena]);
-  } else {
-    take_one(*the.arenas[0]);
-  }
-  if (block == nullptr) take_anywhere(take_one);
-  return block;
-}
-
-Arena::Large heap::take_large(size_t bytes, size_t alignment) {
-  Arena::Large large;
   const auto take = [&](Arena& arena) {
-    large = arena.take_large(bytes, alignment);
-    return large.block != nullptr;
+    void* slot = nullptr;
+    return arena.take_slots(size_class, {&slot, 1}) != 0 ? slot : nullptr;
   };
   const Seat* seat = visit_seat();
-  if (!take(*the.arenas[seat != nullptr ? seat->arena : 0])) take_anywhere(take);
-  return large;
+  void* block = seat != nullptr ? seat->cache->refill(size_class, *the.arenas[seat->arena])
+                                : take(*the.arenas[0]);
+  return block != nullptr ? block : take_anywhere(take);
+}
+
+void* heap::take_large(const LargeRequest& request) {
+  const auto take = [&](Arena& arena) { return arena.take_large(request); };
+  const Seat* seat = visit_seat();
+  void* block = take(*the.arenas[seat != nullptr ? seat->arena : 0]);
+  return block != nullptr ? block : take_anywhere(take);
 }
 
 MappedBlocks& heap::mapped_blocks() { return the.mapped_blocks; }

@@ -20,7 +20,7 @@ namespace heap {
 
 // These need a heap that is ready, and give null when out of memory.
 [[nodiscard]] void* take_slot(SizeClass size_class);
-[[nodiscard]] Arena::Large take_large(size_t bytes, size_t alignment);
+[[nodiscard]] void* take_large(const LargeRequest& request);
 [[nodiscard]] MappedBlocks& mapped_blocks();
 
 /// For a slot that this thread's cache refused.

@@ -34,13 +34,19 @@ COWHERD_EXPORT void* operator new(size_t bytes, Align align) {
   void* block = allocate_aligned(bytes, static_cast<size_t>(align));
   return or_host(block, "_ZnwmSt11align_val_t", bytes, align);
 }
-COWHERD_EXPORT void operator delete(void* block) noexcept { release(block); }
+extern "C" void own_delete(void* block) noexcept { release(block); }
+COWHERD_EXPORT [[gnu::alias("own_delete")]] void operator delete(void* block) noexcept;
 COWHERD_EXPORT void operator delete(void* block, Align) noexcept { release(block); }
+
+/// Compilers call this one most, so it spares the jump when the basic one is ours.
+COWHERD_EXPORT void operator delete(void* block, size_t) noexcept {
+  void (*basic)(void*) noexcept = operator delete;
+  __builtin_expect(basic == own_delete, 1) ? release(block) : basic(block);
+}
 
 // clang-format off
 COWHERD_EXPORT void* operator new[](size_t bytes) { return operator new(bytes); }
 COWHERD_EXPORT void* operator new[](size_t bytes, Align align) { return operator new(bytes, align); }
-COWHERD_EXPORT void operator delete(void* block, size_t) noexcept { operator delete(block); }
 COWHERD_EXPORT void operator delete(void* block, NoThrow) noexcept { operator delete(block); }
 COWHERD_EXPORT void operator delete(void* block, size_t, Align align) noexcept { operator delete(block, align); }
 COWHERD_EXPORT void operator delete(void* block, Align align, NoThrow) noexcept { operator delete(block, align); }

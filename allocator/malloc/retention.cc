@@ -6,7 +6,8 @@ namespace cowherd::dropin {
 namespace {
 
 constexpr size_t kAlwaysKept = kMiB;
-constexpr size_t kKeptShareOfUsed = 64;
+constexpr size_t kKeptShareOfSlots = 64;
+constexpr size_t kKeptShareOfLarge = 2;  // Large blocks come and go in large steps.
 
 int64_t now_ms() {
   timespec now{};
@@ -18,7 +19,7 @@ size_t resident_bytes(const PageHeap& pages) { return pages.used_bytes() + pages
 
 }  // namespace
 
-void Retention::review(PageHeap& pages) {
+void Retention::review(PageHeap& pages, size_t slot_bytes) {
   if (const int64_t seconds = (now_ms() - second_started_ms_) / 1000; seconds != 0) {
     second_started_ms_ += seconds * 1000;
     idle_ = std::min(idle_, pages.dirty_bytes());
@@ -30,10 +31,11 @@ void Retention::review(PageHeap& pages) {
   const size_t grown = resident_bytes(pages) - std::min(resident_, resident_bytes(pages));
   const size_t regretted = std::min(grown, purged_);
   purged_ -= regretted;
-  allowance_ += regretted;
+  allowance_ += 2 * regretted;
 
   // Going well below the limit makes the calls to the kernel few and large.
-  const size_t slack = kAlwaysKept + pages.used_bytes() / kKeptShareOfUsed;
+  const size_t slack = kAlwaysKept + slot_bytes / kKeptShareOfSlots +
+                       (pages.used_bytes() - slot_bytes) / kKeptShareOfLarge;
   if (pages.dirty_bytes() > allowance_ + slack) trim(pages, allowance_ + slack / 2);
   idle_ = std::min(idle_, pages.dirty_bytes());
   resident_ = resident_bytes(pages);

@@ -9,8 +9,9 @@ namespace cowherd::dropin {
 /// Guarded by its arena's lock.
 class Retention {
  public:
-  /// To be called after pages were taken or released, and now and then.
-  void review(PageHeap& pages);
+  /// To be called after pages were taken or released, and now and then. `slot_bytes` of the
+  /// used pages hold slots, and the rest large blocks.
+  void review(PageHeap& pages, size_t slot_bytes);
   /// Returns every free page, and forgets what was learned.
   void release_all(PageHeap& pages);
 

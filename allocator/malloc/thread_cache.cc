@@ -5,7 +5,7 @@
 namespace cowherd::dropin {
 namespace {
 
-constexpr size_t kLongestStack = 256;
+constexpr size_t kLongestStack = 2048;
 constexpr size_t kShortestStack = 2;
 constexpr size_t kBytesPerStack = 128 * kKiB;
 constexpr unsigned kTicksPerRound = 1024;
@@ -39,8 +39,9 @@ ThreadCache* ThreadCache::create() {
 void* ThreadCache::refill(SizeClass size_class, Arena& arena) {
   lengthen(size_class);
   void** base = extents_[size_class].base;
-  const size_t taken = arena.take_slots(size_class, {base, (length(size_class) + 1) / 2});
-  std::reverse(base, base + taken);  // Addresses are handed out upwards.
+  const size_t wanted = (length(size_class) + 1) / 2;
+  const size_t taken = arena.take_slots(size_class, {base, wanted});
+  if (taken != wanted) std::copy(base + wanted - taken, base + wanted, base);
   std::atomic_signal_fence(std::memory_order_release);
   stacks_[size_class].top = base + taken;
   return pop(size_class);
