@@ -58,8 +58,8 @@ size_t take_from_sealed(const Span& span, std::span<void*> slots) {
   return slots.end() - next;
 }
 
-/// Frees the leading slots that lie in the span, and counts them. Neighbours are often freed
-/// together, so each word of the bitmap is worked on in a register.
+/// Frees the leading slots that lie in the span and are allocated, and counts them. Neighbours are
+/// often freed together, so each word of the bitmap is worked on in a register.
 size_t clear_leading(Span& span, std::span<void*> slots) {
   const uintptr_t start = span.start;
   const size_t extent = span.extent;
@@ -71,15 +71,14 @@ size_t clear_leading(Span& span, std::span<void*> slots) {
   size_t count = 0;
   for (void* block : slots) {
     const size_t offset = address_of(block) - start;
-    if (offset >= extent) break;
     const SlotIndex slot = offset * reciprocal >> Span::kReciprocalShift;
-    if (slot * slot_size != offset) misuse::inside_block(block);
+    if (offset >= extent || slot * slot_size != offset) break;
     if (slot / kWordBits != index) {
       bits[index] = word;
       index = slot / kWordBits;
       word = bits[index];
     }
-    if ((word >> slot % kWordBits & 1) == 0) misuse::freed_twice(block);
+    if ((word >> slot % kWordBits & 1) == 0) break;
     word ^= bit_of(slot);
     ++count;
   }
@@ -88,17 +87,16 @@ size_t clear_leading(Span& span, std::span<void*> slots) {
   return count;
 }
 
-/// For a block that was a slot when it was freed into a cache.
-ArenaSpan& span_of_cached(const void* block) {
-  Span* span = page_map.find(address_of(block));
-  if (span == nullptr || span->bin == nullptr) misuse::not_allocated(block);
-  return static_cast<ArenaSpan&>(*span);
+/// Says why a block cannot be freed. No lock is held: the program's handler of SIGABRT may
+/// allocate.
+[[noreturn]] void refuse(const void* block) {
+  span_of(block) != nullptr ? misuse::freed_twice(block) : misuse::not_allocated(block);
+  __builtin_unreachable();
 }
 
-void purge_holes(const Span& span) {
-  if (span.bin != nullptr && span.bytes - span.used * span.slot_size >= os::page_size()) {
-    span.purge_holes();
-  }
+ArenaSpan* span_of_slot(const void* block) {
+  Span* span = page_map.find(address_of(block));
+  return span != nullptr && span->bin != nullptr ? static_cast<ArenaSpan*>(span) : nullptr;
 }
 
 }  // namespace
@@ -153,23 +151,29 @@ Span* Arena::span_to_fill(SizeClass size_class) {
 }
 
 void Arena::release_slots(std::span<void*> slots) {
-  while (!slots.empty()) slots = slots.first(span_of_cached(slots[0]).arena->release_own(slots));
+  while (!slots.empty()) {
+    const ArenaSpan* span = span_of_slot(slots[0]);
+    const size_t left = span != nullptr ? span->arena->release_own(slots) : slots.size();
+    if (left == slots.size()) refuse(slots[0]);
+    slots = slots.first(left);
+  }
 }
 
-/// Moves the slots of other arenas to the front, and counts them.
+/// Moves what is not an allocated slot of this arena to the front, and counts that.
 size_t Arena::release_own(std::span<void*> slots) {
   const os::Locked locked(mutex_);
-  size_t others = 0;
+  size_t left = 0;
   for (auto next = slots.begin(); next != slots.end();) {
-    ArenaSpan& span = span_of_cached(*next);
-    if (span.arena != this) {
-      slots[others++] = *next++;
-      continue;
+    ArenaSpan* span = span_of_slot(*next);
+    const bool own = span != nullptr && span->arena == this;
+    if (const size_t cleared = own ? clear_leading(*span, {next, slots.end()}) : 0) {
+      next += cleared;
+      settle(*span);
+    } else {
+      slots[left++] = *next++;
     }
-    next += clear_leading(span, {next, slots.end()});
-    settle(span);
   }
-  return others;
+  return left;
 }
 
 void Arena::settle(Span& span) {
@@ -217,10 +221,16 @@ void Arena::tend() {
   mutex_.unlock();
 }
 
-void Arena::trim() {
+bool Arena::trim() {
   const os::Locked locked(mutex_);
-  pages_.for_each_span(purge_holes);
+  bool any = pages_.dirty_bytes() != 0;
   retention_.release_all(pages_);
+  pages_.for_each_span([&](const Span& span) {
+    if (span.used == span.slot_count) return;
+    span.purge_holes();
+    any = true;
+  });
+  return any;
 }
 
 void Arena::before_fork() {

@@ -61,8 +61,8 @@ class Arena {
 
   /// Gives back pages that have been idle, unless the arena is busy.
   void tend();
-  /// Gives back every OS page that holds no block.
-  void trim();
+  /// Gives back every OS page that holds no block. False if there can be none.
+  bool trim();
 
   /// Takes the lock, and seals every span. `after_fork` lets the lock go.
   void before_fork();

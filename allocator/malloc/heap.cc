@@ -237,9 +237,11 @@ void heap::release_slot(Tag tag, void* block) {
   seat != nullptr ? seat->cache->overflow(tag, block) : Arena::release_slots({&block, 1});
 }
 
-void heap::trim() {
+bool heap::trim() {
   flush_this_thread();
-  for (Arena* arena : arenas()) arena->trim();
+  bool any = false;
+  for (Arena* arena : arenas()) any |= arena->trim();
+  return any;
 }
 
 Usage heap::usage() {

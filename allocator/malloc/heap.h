@@ -26,8 +26,9 @@ namespace heap {
 /// For a slot that this thread's cache refused.
 void release_slot(Tag tag, void* block);
 
-/// Empties this thread's cache, and gives back every OS page that holds no block.
-void trim();
+/// Empties this thread's cache, and gives back every OS page that holds no block. False if
+/// there can be none.
+bool trim();
 [[nodiscard]] Usage usage();
 /// Aborts if an invariant is broken.
 void verify();

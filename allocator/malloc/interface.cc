@@ -72,10 +72,7 @@ COWHERD_EXPORT [[gnu::alias("valloc")]] void* pvalloc(size_t bytes) noexcept;
 
 COWHERD_EXPORT size_t malloc_usable_size(void* block) noexcept { return usable_size(block); }
 
-COWHERD_EXPORT int malloc_trim(size_t /*pad*/) noexcept {
-  heap::trim();
-  return 1;
-}
+COWHERD_EXPORT int malloc_trim(size_t /*pad*/) noexcept { return heap::trim() ? 1 : 0; }
 
 // Programs that wrap malloc call glibc's under these names, and pass the blocks to the rest.
 COWHERD_EXPORT void* __libc_malloc(size_t bytes) { return allocate(bytes); }

@@ -1,4 +1,6 @@
 // Patterns of allocation, each of which writes to what it allocates. Usage: malloc_speed WORKLOAD
+#include <sys/wait.h>
+
 #include <array>
 #include <atomic>
 #include <cstdlib>
@@ -44,6 +46,16 @@ void small_objects() {
 
 void small_objects_in_a_large_heap() {
   churn(1'000'000, 4'000'000, [](Random& random) { return small_size(random); });
+}
+
+/// Every free finds a sealed page at first.
+void small_objects_after_a_fork() {
+  std::vector<void*> blocks(200'000);
+  for (int round = 0; round < 5; ++round) {
+    replace_at_random(blocks, 2'000'000, round, [](Random& random) { return small_size(random); });
+    if (fork() == 0) _exit(0);
+    wait(nullptr);
+  }
 }
 
 struct Node {
@@ -149,6 +161,7 @@ int main(int argc, char** argv) {
   const Workloads workloads = {
       {"small", small_objects},
       {"small-large-heap", small_objects_in_a_large_heap},
+      {"small-after-fork", small_objects_after_a_fork},
       {"trees", trees},
       {"mixed", mixed_sizes},
       {"large", large_blocks},
