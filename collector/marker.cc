@@ -3,6 +3,8 @@
 
 #include <array>
 
+#include "collector/conservative_loop.h"
+
 namespace cowherd::gc {
 
 template <Scope scope, bool shared>
@@ -17,14 +19,12 @@ class MarkLoop {
   }
 
   template <bool conservative>
-  [[gnu::always_inline]] static void mark(Marker& marker, uintptr_t reference,
-                                          size_t deepest_offset = SIZE_MAX) {
+  [[gnu::always_inline]] static void mark(Marker& marker, uintptr_t reference) {
     if (reference == 0 || (!conservative && reference % kWordBytes != 0)) return;
     Block* block = marker.space_.find(reference);
     if (block == nullptr) return;
     const SlotIndex slot = block->slot_of(reference);
     if constexpr (conservative) {
-      if (reference - block->address_of(slot) > deepest_offset) return;
       if (!block->allocated().test(slot)) return;
       if (marker.mode_.pins) block->pinned.store(true, std::memory_order_relaxed);
     }
@@ -81,7 +81,15 @@ class MarkLoop {
   }
 
   static void scan_conservatively(Marker& marker, uintptr_t begin, uintptr_t end) {
-    for (; begin < end; begin += kWordBytes) mark<true>(marker, load_unchecked(begin));
+    const uintptr_t lowest = marker.space_.lowest_address();
+    const size_t spread = marker.space_.highest_address() - lowest;
+#pragma GCC unroll 4
+    for (; begin < end; begin += kWordBytes) {
+      const uintptr_t word = load_unchecked(begin);
+      if (word - lowest < spread) [[unlikely]] {
+        mark<true>(marker, word);
+      }
+    }
   }
 
   /// Pushes all but the first slice back, in halves so that other threads can have some.
@@ -117,9 +125,11 @@ class MarkLoop {
     const uintptr_t address = work.address();
     if (work.kind() == kScanConservative) {
       const size_t bytes = first_slice(marker, work);
-      for (uintptr_t at = address; at < address + bytes; at += kWordBytes) {
-        mark<true>(marker, load_unchecked(at), marker.space_.deepest_offset());
+      if (scope == Scope::kAll && !marker.mode_.pins && marker.waiting_ == nullptr) {
+        return ConservativeLoop<shared, kSliceBytes>::run(marker.space_, marker.stack_,
+                                                          marker.overflowed_, address, bytes);
       }
+      scan_conservatively(marker, address, address + bytes);
       return 1 + bytes / kWordBytes;
     }
     if (work.kind() == kScanTrace) {

@@ -78,7 +78,8 @@ void MarkerTeam::drain(Marker& leader) {
   // A list, however long, has nothing to share.
   do {
     if (leader.drain(kWorkAlone)) return;
-  } while (leader.stack().size() < 2 || wanted_helpers_ == 0 || leader.old_marker() != nullptr);
+  } while (leader.stack().size() < 2 || wanted_helpers_ == 0 || resting_ ||
+           leader.old_marker() != nullptr);
   if (!started_) start_helpers();
 
   const Marker::Mode alone = leader.mode();

@@ -22,6 +22,9 @@ class MarkerTeam {
     if (!started_) start_helpers();
   }
 
+  /// While the team rests, the leader marks alone.
+  void set_resting(bool resting) { resting_ = resting; }
+
   /// Returns when the leader's work, and all that it leads to, is done.
   void drain(Marker& leader);
 
@@ -42,6 +45,7 @@ class MarkerTeam {
   size_t wanted_helpers_;
   MappedVector<Helper*> helpers_;
   bool started_ = false;
+  bool resting_ = false;
 
   os::Mutex lock_;  ///< Guards what follows. Taken after the heap's lock, or alone.
   os::Condition news_;

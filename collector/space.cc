@@ -86,6 +86,8 @@ Block* Space::adopt(Span* span, Type& type) {
   }
   map_.tag(block.start).store(epoch_, std::memory_order_relaxed);
   census_.available_slots += block.slot_count;
+  lowest_address_ = std::min(lowest_address_, block.start);
+  highest_address_ = std::max(highest_address_, block.end());
   return &block;
 }
 

@@ -41,7 +41,11 @@ class Space {
   [[nodiscard]] const PageHeap& pages() const { return pages_; }
   [[nodiscard]] const Census& census() const { return census_; }
 
-  /// How far into an object a word of a conservative object may point, and still keep it alive.
+  /// Every object lies between these two, and so may much else.
+  [[nodiscard]] uintptr_t lowest_address() const { return lowest_address_; }
+  [[nodiscard]] uintptr_t highest_address() const { return highest_address_; }
+  /// How far into an object a word of a conservative object must be able to point, and still keep
+  /// it alive. Only an immediate major collection holds words to that.
   [[nodiscard]] size_t deepest_offset() const { return deepest_offset_; }
   void set_deepest_offset(size_t bytes) { deepest_offset_ = bytes; }
 
@@ -143,6 +147,8 @@ class Space {
   Census census_;
   std::atomic<Block*> doomed_ = nullptr;
   bool has_forked_ = false;
+  uintptr_t lowest_address_ = UINTPTR_MAX;
+  uintptr_t highest_address_ = 0;
   size_t deepest_offset_ = SIZE_MAX;
 
   bool sweeping_ = false;

@@ -14,6 +14,7 @@ namespace {
 
 /// How much one list of objects holds. Its links should still be in the nearest cache when used.
 constexpr size_t kListBytes = 4 * kKiB;
+constexpr size_t kPrefetchBytes = 256;
 
 void print_warning(const char* format, uintptr_t argument) {
   std::fprintf(stderr, format, argument);
@@ -51,6 +52,8 @@ size_t slot_bytes(size_t bytes) {
     return give_up_run(*self, kind, bytes);
   }
   run.next = object + run.slot_size;
+  // The others were brought into the cache by zeroing them.
+  if (kind == kAtomic) __builtin_prefetch(object + kPrefetchBytes, 1);
   return self->end_allocating(object);
 }
 

@@ -10,8 +10,8 @@ namespace cowherd::gc::boehm {
 
 /// What a dead object with a finalizer holds back from being finalized in the same collection.
 enum class Order {
-  kAll,        ///< All that it reaches, itself included.
-  kAllButSelf, ///< The same, but for its direct references to itself.
+  kAll,         ///< All that it reaches, itself included.
+  kAllButSelf,  ///< The same, but for its direct references to itself.
   kNone,
 };
 

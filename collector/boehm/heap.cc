@@ -29,9 +29,11 @@ Heap::Heap(const Settings& settings)
       collector_(
           settings_, space_,
           {[](void* self, Visitor& visitor) { static_cast<Heap*>(self)->visit_roots(visitor); },
-           this, [](void* self, Marker& marker) { static_cast<Heap*>(self)->after_marking(marker); }}),
+           this,
+           [](void* self, Marker& marker) { static_cast<Heap*>(self)->after_marking(marker); }}),
       shared_supply_(false),
-      least_step_(settings.growth_step) {}
+      least_step_(settings.growth_step),
+      effort_{.scanned_bytes = settings.initial_size} {}
 
 Usage Heap::usage() {
   const PageHeap& pages = space_.pages();
@@ -47,6 +49,7 @@ Usage Heap::usage() {
 
 void Heap::expand(size_t bytes) {
   settings_.initial_size = usage().heap_bytes + bytes;
+  effort_.scanned_bytes += bytes;  // A guess, until the next collection.
   collector_.policy().resize(space_.kept_bytes(), false);
 }
 
@@ -126,7 +129,10 @@ void Heap::collect(bool returning_memory) {
     const os::Locked locked(lock_);
     if (GC_dont_gc != 0) return;
     collect_locked();
-    if (returning_memory) space_.trim(0);
+    if (returning_memory) {
+      resize(0);
+      space_.trim(0);
+    }
   }
   after_collection();
 }
@@ -147,7 +153,10 @@ void Heap::collect_locked() {
   int cancel_state = 0;
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
   if (on_collection_start != nullptr) on_collection_start();
-  if (world.has_others()) collector_.team().start_early();
+  // libgc promises a program without threads that its mark procedures run on one thread.
+  const bool shared = is_worth_sharing(effort_) && (threads_allowed || !kinds_.has_procedures());
+  collector_.team().set_resting(!shared);
+  if (shared) collector_.team().start_early();
   // A thread that is not registered has no roots, but the one that collects gets the benefit.
   const StackBounds visitor_stack = this_thread == nullptr ? find_own_stack() : StackBounds{};
   with_registers_saved([&](uintptr_t stack_pointer) {
@@ -164,8 +173,9 @@ void Heap::collect_locked() {
     });
   });
   // Sweeping reads no object, so doing it all at once is quick, and tells how much is live.
+  const size_t capacity = collector_.policy().capacity();
   collector_.sweep_some(SIZE_MAX);
-  resize();
+  resize(capacity);
   wipe_stack();
   pthread_setcancelstate(cancel_state, nullptr);
 }
@@ -228,16 +238,10 @@ void Heap::after_marking(Marker& marker) {
   long_links.forget_if_holder_died(space_);
 }
 
-// The room to allocate in is in proportion to the work of a collection, as libgc documents it.
-void Heap::resize() {
-  size_t scanned = 0;
-  space_.for_each_block([&](const Block& block) {
-    if (block.scan_operand != 0) scanned += block.used * block.slot_size;
-  });
-  const size_t live = space_.kept_bytes();
-  const size_t work = 2 * scanned + (live - scanned) / 4 + root_bytes_;
-  settings_.growth_step = std::max(least_step_, work / std::max<size_t>(GC_free_space_divisor, 1));
-  collector_.policy().resize(live, false);
+void Heap::resize(size_t capacity_before) {
+  effort_ = measure_effort(space_, root_bytes_);
+  settings_.growth_step = std::max(least_step_, room_after(effort_, capacity_before));
+  collector_.policy().resize(space_.kept_bytes(), false);
   space_.trim(collector_.policy().bytes_worth_keeping());
 }
 

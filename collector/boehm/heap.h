@@ -3,6 +3,7 @@
 
 #include "collector/boehm/finalizers.h"
 #include "collector/boehm/links.h"
+#include "collector/boehm/sizing.h"
 #include "collector/boehm/static_roots.h"
 #include "collector/boehm/world.h"
 #include "collector/collector.h"
@@ -58,6 +59,7 @@ class Heap {
   Links long_links;
   Finalizers finalizers;
   Callback on_collection_start = nullptr;
+  std::atomic<bool> threads_allowed = false;
 
  private:
   [[nodiscard]] void* allocate_locked(Supply& supply, Kind kind, size_t bytes, bool last_resort);
@@ -67,7 +69,7 @@ class Heap {
   void retire(Supply& supply);
   void visit_roots(Visitor& visitor);
   void after_marking(Marker& marker);
-  void resize();
+  void resize(size_t capacity_before);
   void after_collection();
 
   os::Mutex lock_;
@@ -82,6 +84,7 @@ class Heap {
   StackBounds unregistered_stack_;  ///< In use by a collecting thread that is not registered.
   size_t displacement_ = 0;
   size_t least_step_;
+  Effort effort_;  ///< Of the last collection.
   size_t root_bytes_ = 0;
   size_t total_bytes_ = 0;
   std::atomic<size_t> allocations_ = 0;  ///< Counted in stress mode only.

@@ -100,8 +100,7 @@ GC_EXPORT void GC_dump() {
   dprintf(STDERR_FILENO, "After %lu collections:\n%-18s %-22s %10s %6s %6s\n", GC_gc_no, "Block",
           "Kind", "Slot size", "Slots", "Used");
   space.for_each_block([&](const Block& block) {
-    dprintf(STDERR_FILENO, "%#-18lx %-22s %10zu %6u %6zu\n", block.start,
-            space.type_of(block).name, block.slot_size, block.slot_count,
-            block.allocated().count());
+    dprintf(STDERR_FILENO, "%#-18lx %-22s %10zu %6u %6zu\n", block.start, space.type_of(block).name,
+            block.slot_size, block.slot_count, block.allocated().count());
   });
 }

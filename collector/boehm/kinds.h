@@ -35,6 +35,7 @@ class Kinds {
 
   [[nodiscard]] Kind add(Descriptor descriptor, bool plus_size, bool zeroed);
   [[nodiscard]] unsigned add_procedure(MarkProcedure procedure);
+  [[nodiscard]] bool has_procedures() const { return procedure_count_ > kReservedProcedures; }
   /// Bit i of the bitmap says that word i may be a pointer.
   [[nodiscard]] Descriptor describe(const uint64_t* bitmap, size_t words);
 

@@ -18,8 +18,8 @@ constinit size_t padding = kGranule;
 
 namespace {
 
-constexpr size_t kInitialSize = 2 * kMiB;
-constexpr size_t kLeastStep = 2 * kMiB;
+constexpr size_t kInitialSize = kMiB;
+constexpr size_t kLeastStep = 512 * kKiB;
 constexpr size_t kMostMarkers = 64;
 
 constinit pthread_key_t exit_key;

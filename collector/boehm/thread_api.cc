@@ -59,12 +59,9 @@ GC_EXPORT int GC_get_suspend_signal() { return World::signal_number; }
 /// No second signal is needed.
 GC_EXPORT int GC_get_thr_restart_signal() { return World::signal_number; }
 
-GC_EXPORT void GC_start_mark_threads() {
-  const os::Locked locked(heap().lock());
-  heap().collector().team().start_early();
-}
-/// Threads may register at any time.
-GC_EXPORT void GC_allow_register_threads() { heap(); }
+/// They start when the heap is large enough to give them work.
+GC_EXPORT void GC_start_mark_threads() { heap().threads_allowed = true; }
+GC_EXPORT void GC_allow_register_threads() { GC_start_mark_threads(); }
 GC_EXPORT Result GC_register_my_thread(const StackBase* base) {
   return register_this_thread(base->end);
 }
@@ -131,6 +128,7 @@ GC_EXPORT void* GC_call_with_gc_active(Function function, void* data) {
 
 GC_EXPORT int GC_pthread_create(pthread_t* thread, const pthread_attr_t* attributes,
                                 Function function, void* argument) {
+  GC_start_mark_threads();
   auto* start = static_cast<Start*>(GC_malloc_uncollectable(sizeof(Start)));
   if (start == nullptr) return EAGAIN;
   *start = {function, argument};

@@ -60,7 +60,8 @@ GC_EXPORT Result GC_general_register_disappearing_link(void** link, const void* 
 }
 GC_EXPORT Result GC_register_disappearing_link(void** link) {
   const Slot holder = heap().space().slot_at(address_of(link));
-  if (!holder) os::fatal("GC_register_disappearing_link: %p is in no object", static_cast<void*>(link));
+  if (!holder)
+    os::fatal("GC_register_disappearing_link: %p is in no object", static_cast<void*>(link));
   return GC_general_register_disappearing_link(link, field_at(holder.address()));
 }
 GC_EXPORT Result GC_move_disappearing_link(void** link, void** new_link) {
