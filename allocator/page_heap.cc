@@ -54,6 +54,7 @@ Span* PageHeap::allocate(size_t bytes, size_t alignment, size_t slot_size, size_
   span->bits = static_cast<uint64_t*>(bits);
   claim(*span, span->start);
   used_bytes_ += bytes;
+  if (slot_count == 1) large_bytes_ += bytes;
   return span;
 }
 
@@ -77,6 +78,7 @@ bool PageHeap::resize_large(Span& span, size_t bytes) {
   }
   span.extent = span.slot_size = bytes;
   used_bytes_ += span.bytes - old_bytes;
+  large_bytes_ += span.bytes - old_bytes;
   return true;
 }
 
@@ -214,6 +216,7 @@ void PageHeap::release(Span& span) {
   COWHERD_ASSERT(span.state == SpanState::kInUse && span.link == nullptr);
   bitmaps_.release(span.bits, bitmap_bytes(span.slot_count));
   used_bytes_ -= span.bytes;
+  if (span.slot_count == 1) large_bytes_ -= span.bytes;
   span.extent = 0;
   span.state = SpanState::kDirty;
   list(join_neighbours(span));

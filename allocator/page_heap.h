@@ -53,6 +53,8 @@ class PageHeap {
   [[nodiscard]] const Segments& segments() const { return segments_; }
   [[nodiscard]] size_t page_size() const { return map_.page_size(); }
   [[nodiscard]] size_t used_bytes() const { return used_bytes_; }
+  /// Those of the used bytes that are in spans of one slot.
+  [[nodiscard]] size_t large_bytes() const { return large_bytes_; }
   /// Free, and perhaps resident: allocating these does not grow the process.
   [[nodiscard]] size_t dirty_bytes() const { return dirty_.bytes(); }
 
@@ -82,6 +84,7 @@ class PageHeap {
   FreeRuns dirty_;
   FreeRuns clean_;
   size_t used_bytes_ = 0;
+  size_t large_bytes_ = 0;
 };
 
 }  // namespace cowherd

@@ -6,8 +6,7 @@ add_library(cowherd_gc_core OBJECT
 add_library(cowherd_gc_api OBJECT
   api.cc heap.cc heap_dump.cc lifecycle.cc mutator.cc roots.cc statistics.cc weak_objects.cc
   world.cc
-  counted/api.cc counted/count.cc counted/cycles.cc counted/heap.cc counted/thread.cc
-  ../allocator/malloc/retention.cc)
+  counted/api.cc counted/count.cc counted/cycles.cc counted/heap.cc counted/thread.cc)
 # Work is stored a word at a time, and a load of both words at once would have to wait for that.
 set_source_files_properties(marker.cc PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
 foreach(objects cowherd_gc_core cowherd_gc_api)

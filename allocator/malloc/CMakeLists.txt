@@ -11,7 +11,6 @@ add_library(cowherd_malloc_objects OBJECT
   interface.cc
   mapped_blocks.cc
   operators.cc
-  retention.cc
   statistics.cc
   thread_cache.cc
 )

@@ -146,7 +146,7 @@ Span* Arena::span_to_fill(SizeClass size_class) {
   span->bin = &bin;
   slot_bytes_ += span->bytes;
   most_slot_bytes_ = std::max(most_slot_bytes_, slot_bytes_);
-  retention_.review(pages_, slot_bytes_);
+  retention_.review(pages_);
   return span;
 }
 
@@ -182,7 +182,7 @@ void Arena::settle(Span& span) {
   set_tag(span, kNoSlots);
   slot_bytes_ -= span.bytes;
   pages_.release(span);
-  retention_.review(pages_, slot_bytes_);
+  retention_.review(pages_);
 }
 
 void* Arena::take_large(const LargeRequest& request) {
@@ -196,7 +196,7 @@ void* Arena::take_large(const LargeRequest& request) {
     span->arena = this;
     span->allocated().set(0);
     span->used = 1;
-    retention_.review(pages_, slot_bytes_);
+    retention_.review(pages_);
   }
   void* block = slot_at(*span, 0);
   return request.zeroed && !span->zeroed ? std::memset(block, 0, request.bytes) : block;
@@ -205,19 +205,19 @@ void* Arena::take_large(const LargeRequest& request) {
 bool Arena::resize_large(Span& span, size_t bytes) {
   const os::Locked locked(mutex_);
   if (!pages_.resize_large(span, bytes)) return false;
-  retention_.review(pages_, slot_bytes_);
+  retention_.review(pages_);
   return true;
 }
 
 void Arena::release_large(Span& span) {
   const os::Locked locked(mutex_);
   pages_.release(span);
-  retention_.review(pages_, slot_bytes_);
+  retention_.review(pages_);
 }
 
 void Arena::tend() {
   if (!mutex_.try_lock()) return;
-  retention_.review(pages_, slot_bytes_);
+  retention_.review(pages_);
   mutex_.unlock();
 }
 

@@ -4,9 +4,9 @@
 
 #include <span>
 
-#include "allocator/malloc/retention.h"
 #include "allocator/os/mutex.h"
 #include "allocator/page_heap.h"
+#include "allocator/retention.h"
 #include "allocator/sealing.h"
 
 namespace cowherd::dropin {

@@ -3,8 +3,8 @@
 
 #include <cowherd/counted_inline.hpp>
 
-#include "allocator/malloc/retention.h"
 #include "allocator/page_heap.h"
+#include "allocator/retention.h"
 #include "allocator/sealing.h"
 #include "collector/counted/shelf.h"
 #include "collector/settings.h"
@@ -56,7 +56,7 @@ class Heap {
   const gc::Settings settings_;
   PageHeap pages_;
   Sealing sealing_;
-  dropin::Retention retention_;
+  Retention retention_;
   SidePool counts_{Block::kPlanes};
   gc::Types types_;
   gc::MappedVector<bool> is_class_;  ///< By type, from 1.

@@ -1,12 +1,12 @@
-#include "allocator/malloc/retention.h"
+#include "allocator/retention.h"
 
 #include <ctime>
 
-namespace cowherd::dropin {
+namespace cowherd {
 namespace {
 
 constexpr size_t kAlwaysKept = kMiB;
-constexpr size_t kKeptShareOfSlots = 64;
+constexpr size_t kKeptShareOfUsed = 64;
 constexpr size_t kKeptShareOfLarge = 2;  // Large blocks come and go in large steps.
 
 int64_t now_ms() {
@@ -19,7 +19,7 @@ size_t resident_bytes(const PageHeap& pages) { return pages.used_bytes() + pages
 
 }  // namespace
 
-void Retention::review(PageHeap& pages, size_t slot_bytes) {
+void Retention::review(PageHeap& pages) {
   if (const int64_t seconds = (now_ms() - second_started_ms_) / 1000; seconds != 0) {
     second_started_ms_ += seconds * 1000;
     idle_ = std::min(idle_, pages.dirty_bytes());
@@ -34,8 +34,8 @@ void Retention::review(PageHeap& pages, size_t slot_bytes) {
   allowance_ += 2 * regretted;
 
   // Going well below the limit makes the calls to the kernel few and large.
-  const size_t slack = kAlwaysKept + slot_bytes / kKeptShareOfSlots +
-                       (pages.used_bytes() - slot_bytes) / kKeptShareOfLarge;
+  const size_t slack =
+      kAlwaysKept + pages.used_bytes() / kKeptShareOfUsed + pages.large_bytes() / kKeptShareOfLarge;
   if (pages.dirty_bytes() > allowance_ + slack) trim(pages, allowance_ + slack / 2);
   idle_ = std::min(idle_, pages.dirty_bytes());
   resident_ = resident_bytes(pages);
@@ -54,4 +54,4 @@ void Retention::release_all(PageHeap& pages) {
   *this = {};
 }
 
-}  // namespace cowherd::dropin
+}  // namespace cowherd

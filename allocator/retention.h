@@ -1,17 +1,16 @@
-// Decides how many free pages an arena keeps resident. There is no thread to do it later, so pages
+// Decides how many free pages a heap keeps resident. There is no thread to do it later, so pages
 // go back at once, until the program shows that it comes back for them.
 #pragma once
 
 #include "allocator/page_heap.h"
 
-namespace cowherd::dropin {
+namespace cowherd {
 
-/// Guarded by its arena's lock.
+/// Guarded by the lock of its heap.
 class Retention {
  public:
-  /// To be called after pages were taken or released, and now and then. `slot_bytes` of the
-  /// used pages hold slots, and the rest large blocks.
-  void review(PageHeap& pages, size_t slot_bytes);
+  /// To be called after pages were taken or released, and now and then.
+  void review(PageHeap& pages);
   /// Returns every free page, and forgets what was learned.
   void release_all(PageHeap& pages);
 
@@ -25,4 +24,4 @@ class Retention {
   int64_t second_started_ms_ = 0;
 };
 
-}  // namespace cowherd::dropin
+}  // namespace cowherd
