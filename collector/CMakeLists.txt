@@ -1,8 +1,8 @@
 # The parts that do not depend on how threads are stopped or on the public interface.
 add_library(cowherd_gc_core OBJECT
   collector.cc compactor.cc journal.cc last_error.cc marker.cc marker_team.cc marker_weak.cc
-  policy.cc remembered.cc runs.cc settings.cc space.cc stats_file.cc sweep.cc types.cc
-  verifier.cc watch.cc)
+  policy.cc profiling.cc remembered.cc runs.cc settings.cc space.cc stats_file.cc sweep.cc
+  types.cc verifier.cc watch.cc)
 add_library(cowherd_gc_api OBJECT
   api.cc heap.cc heap_dump.cc lifecycle.cc mutator.cc roots.cc statistics.cc weak_objects.cc
   world.cc

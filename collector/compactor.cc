@@ -1,5 +1,6 @@
 #include "collector/compactor.h"
 
+#include "collector/profiling.h"
 #include "collector/watch.h"
 
 namespace cowherd::gc {
@@ -119,6 +120,7 @@ class Compactor {
     const size_t bytes = from.block->slot_size;
     std::memcpy(field_at(to.address()), field_at(from.address()), bytes);
     forwarding_.insert(from.address(), to.address());
+    profiling::moved(from, to);
     to.block->allocated().set(to.index);
     if (to.block->ages == nullptr) return;
     // Whatever is here has just survived a collection, so it has an age and is watched.

@@ -116,6 +116,7 @@ void* Heap::allocate_in_new_block(Mutator& self, cow_type type, size_t bytes,
   make_ready(*block, {0, 1});  // Zeroing may take long, and other threads need the lock.
   const os::Locked locked(lock());
   self.clearing = nullptr;
+  profiling::allocating_large(*block, space_.type_of(*block));
   space_.give_back(*block);
   if (space_.is_huge_array(*block)) collector_.remembered().add_huge_array(*block);
   return field_at(block->start);

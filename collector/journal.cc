@@ -1,6 +1,12 @@
 #include "collector/journal.h"
 
+#include "collector/profiling.h"
+
 namespace cowherd::gc {
+
+Journal::Journal(const Space& space, bool profiling) : space_(space), profiling_(profiling) {
+  profiling::connect();
+}
 
 void Journal::set_profiling(bool profiling) {
   profiling_ = profiling;
@@ -45,6 +51,8 @@ void Journal::marking_ended(cow_collection collection) {
   marked_some(collection);
   ++(collection == COW_MINOR ? totals_.minor_count : totals_.major_count);
   open_row(collection).index = totals_.minor_count + totals_.major_count;
+  profiling::collected(collection == COW_MINOR ? COWHERD_MINOR_COLLECTION
+                                               : COWHERD_MAJOR_COLLECTION);
   announce(COW_EVENT_END_MARK, open_row(collection).collection);
 }
 
@@ -66,6 +74,7 @@ void Journal::sweeping_ended(cow_collection collection) {
 }
 
 void Journal::compacted(size_t moved_objects) {
+  profiling::collected(COWHERD_COMPACTION);
   ++totals_.compact_count;
   totals_.moved_objects += moved_objects;
 }

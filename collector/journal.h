@@ -21,7 +21,7 @@ class Journal {
     uint64_t max_pause_ns = 0;
   };
 
-  Journal(const Space& space, bool profiling) : space_(space), profiling_(profiling) {}
+  Journal(const Space& space, bool profiling);
 
   [[nodiscard]] const Totals& totals() const { return totals_; }
   [[nodiscard]] const MappedVector<cow_profile_row>& rows() const { return rows_; }

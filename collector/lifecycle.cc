@@ -131,6 +131,7 @@ void cow_heap_destroy(cow_heap* handle) {
     while (*link != &heap) link = &(*link)->next;
     *link = heap.next;
   }
+  profiling::freeing_all(heap.space());
   for (const Segment* at = heap.space().pages().segments().first(); at != nullptr; at = at->next) {
     watch::purge(at->start, at->bytes);
   }

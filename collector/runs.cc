@@ -48,7 +48,7 @@ bool Runs::extend(cow_run& run) {
   auto* block = static_cast<Block*>(run.block);
   if (block == nullptr) return false;
   const SlotIndex from = run.end != nullptr ? block->slot_of(address_of(run.end)) : 0;
-  const SlotRange slots = block->next_free_run(from, run.longest);
+  SlotRange slots = block->next_free_run(from, run.longest);
   if (slots.empty()) return false;
   if (slots.size() == run.longest && !one_at_a_time_ &&
       2 * size_t{run.longest} * run.slot_size <= kLongestRunBytes) {
@@ -56,6 +56,7 @@ bool Runs::extend(cow_run& run) {
   } else if (from == 0 && block->zeroed && run.longest * run.slot_size > kLongestRunBytes / 2) {
     os::populate(reinterpret_cast<void*>(block->start), block->bytes);
   }
+  if (profiling::hooks != nullptr) slots = profiling::allocating(stream_of(run), *block, slots);
   make_ready(*block, slots);
   uncharged_ += slots.size() * run.slot_size;
   // `next` passes `end` first, so a child forked in between finds no slots to give back.
@@ -75,6 +76,7 @@ bool Runs::renew(Space& space, Type& type, SizeClass size_class, bool even_nearl
     run.longest = one_at_a_time_ ? 1 : std::max<size_t>(1, kFirstRunBytes / run.slot_size);
   }
   give_back(space, run);
+  if (profiling::hooks != nullptr) stream_of(run) = {type.name, 0};
   run.block = space.take(type, size_class, even_nearly_full);
   return run.block != nullptr;
 }
@@ -90,7 +92,8 @@ void Runs::retire(Space& space) {
 bool Runs::make_room_for(Space& space, cow_type type) {
   // An odd length keeps the rows from competing for the same sets of the cache.
   const size_t row_length = 2 * std::bit_ceil<size_t>(type + 1) + 1;
-  os::Mapping table(kSizeClasses * row_length * sizeof(cow_run));
+  const size_t halves = profiling::hooks != nullptr ? 2 : 1;
+  os::Mapping table(halves * kSizeClasses * row_length * sizeof(cow_run));
   if (!table) return false;
   retire(space);
   table_ = std::move(table);

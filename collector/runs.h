@@ -3,6 +3,7 @@
 
 #include <cowherd/gc.h>
 
+#include "collector/profiling.h"
 #include "collector/space.h"
 
 namespace cowherd::gc {
@@ -30,6 +31,10 @@ class Runs : public cow_thread {
  private:
   [[nodiscard]] cow_run& run_for(cow_type type, SizeClass size_class) const {
     return reinterpret_cast<cow_run*>(table_.data())[size_class * size_t{type_limit} + type];
+  }
+  /// Under a profiler the table has a second half, with an entry for each run.
+  [[nodiscard]] cowherd_stream& stream_of(cow_run& run) const {
+    return *reinterpret_cast<cowherd_stream*>(&run + kSizeClasses * size_t{type_limit});
   }
   [[nodiscard]] bool make_room_for(Space& space, cow_type type);
   [[nodiscard]] bool extend(cow_run& run);

@@ -2,6 +2,7 @@
 // looks at an object.
 #include <cstring>
 
+#include "collector/profiling.h"
 #include "collector/space.h"
 #include "collector/watch.h"
 
@@ -62,6 +63,7 @@ void Space::sweep(Block& block, Verdict verdict, Aging aging) {
       freed += std::popcount(dead);
       census_.old_slots -= std::popcount(dead & block.old_word(word));
       block.bits[word] &= ~dead;
+      profiling::freeing(block, word, dead);
       if (buries) bury(block, word, dead);
     }
     if (verdict.old_by_marks) store_if_changed(block.marks().word(word), uint64_t{0});

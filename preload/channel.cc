@@ -5,7 +5,9 @@
 #include <sys/single_threaded.h>
 
 #include <bit>
+#include <csignal>
 #include <cstring>
+#include <utility>
 
 #include "allocator/os/keep_errno.h"
 #include "allocator/os/mutex.h"
@@ -32,6 +34,7 @@ constinit State* state = nullptr;
 constinit Address profiler;
 /// Set while this thread holds the mutex, when a signal handler must not try to.
 constinit thread_local bool writing = false;
+constinit thread_local int put_off_signal = 0;
 
 bool wait_until_read(Ring& ring, uint32_t position, std::optional<uint32_t> stalled_at) {
   const os::KeepErrno keep;
@@ -62,6 +65,10 @@ class Writer {
     if (locks_) state->mutex.unlock();
     std::atomic_signal_fence(std::memory_order_seq_cst);
     writing = false;
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    if (put_off_signal != 0) [[unlikely]] {
+      raise(std::exchange(put_off_signal, 0));
+    }
   }
 
   explicit operator bool() const { return ring_ != nullptr; }
@@ -188,6 +195,11 @@ void send_with_stack(Record record, EncodedStack stack) {
   if (wait_until_read(*state->ring, end, stalled_at)) return true;
   if (Writer writer; writer) writer.note_stall();
   return false;
+}
+
+bool puts_off(int signal_number) {
+  if (writing) put_off_signal = signal_number;
+  return writing;
 }
 
 void announce_own_library(void* address) {

@@ -35,6 +35,10 @@ void send_with_stack(Record record, EncodedStack stack);
 /// Returns once `cowherd` has acted on this record and all before it; false if it gave up.
 bool send_and_wait(Record record);
 
+/// For a signal handler that would stop its thread, and so perhaps every other writer. If this is
+/// true it must return instead: the signal is raised again once the record is written.
+bool puts_off(int signal_number);
+
 /// Keeps the data of the library that holds an address out of the program's figures.
 void announce_own_library(void* address);
 /// Zeroed memory that is not charged to the program, or null.

@@ -180,6 +180,14 @@ void after_fork_in_child() { seed_thread(); }
   return reinterpret_cast<void*>(block.address);
 }
 
+void record_in_stream(int64_t& countdown, Block object, uintptr_t caller, const char* type) {
+  if (this_thread.random == 0) seed_thread();
+  is_due(countdown, settings.sample_bytes);
+  std::swap(countdown, this_thread.bytes_until_sample);
+  if (wants(object)) record_allocation(Level::kObject, object, caller, 0, type);
+  std::swap(countdown, this_thread.bytes_until_sample);
+}
+
 void record_release(Level level, Block block) {
   set_of(level).erase(block.address);
   send_contents(level, block, block.address);

@@ -61,6 +61,11 @@ void after_fork_in_child();
 void* record_allocation(Level level, Block block, uintptr_t caller, uint8_t flags = 0,
                         const char* type = nullptr);
 
+/// For an object of a stream that has its own countdown to the next sample. That starts at 0.
+void record_in_stream(int64_t& countdown, Block object, uintptr_t caller, const char* type);
+
+inline const AddressSet& recorded_objects() { return tracked[static_cast<size_t>(Level::kObject)]; }
+
 /// If this is true the caller must go on to record_release() or record_move().
 [[gnu::always_inline]] inline bool is_tracked(Level level, uintptr_t address) {
   return tracked[static_cast<size_t>(level)].contains(address);

@@ -102,6 +102,7 @@ void* Heap::allocate_locked(Supply& supply, Kind kind, size_t bytes, bool last_r
   Block* block = space_.take_large(type, bytes);
   if (block == nullptr) return nullptr;
   make_ready(*block, {0, 1});
+  profiling::allocating_large(*block, type);
   space_.give_back(*block);
   return field_at(block->start);
 }
@@ -120,6 +121,7 @@ void Heap::free(Block& block, void* object) {
     freed_.push(address_of(object));
   } else {
     collector_.policy().refund(block.slot_size);
+    profiling::freeing({&block, 0});
     space_.free({&block, 0});
   }
 }
@@ -184,7 +186,10 @@ void Heap::collect_while_stopped() {
   retire(shared_supply_);
   for (Thread* each = world.first(); each != nullptr; each = each->next) retire(*each);
   for (const uintptr_t address : std::exchange(freed_, {})) {
-    if (const Slot object = space_.slot_at(address); object.allocated()) space_.free(object);
+    const Slot object = space_.slot_at(address);
+    if (!object.allocated()) continue;
+    profiling::freeing(object);
+    space_.free(object);
   }
   space_.set_deepest_offset(GC_all_interior_pointers != 0 ? SIZE_MAX : displacement_);
   collector_.collect_major(false);

@@ -9,6 +9,7 @@
 
 #include "allocator/os/fatal.h"
 #include "allocator/os/keep_errno.h"
+#include "collector/profiling.h"
 
 namespace cowherd::gc::boehm {
 namespace {
@@ -24,10 +25,11 @@ void wait_while(std::atomic<uint32_t>& word, uint32_t value) {
 void wake(std::atomic<uint32_t>& word) { syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, INT_MAX); }
 
 // The kernel has saved every register above this frame.
-void on_signal(int /*number*/) {
+void on_signal(int number) {
   Thread* self = this_thread;
   if (self == nullptr || !self->stop_wanted.load()) return;
   if (self->allocating.load()) return self->stop_put_off.store(true);
+  if (profiling::puts_off(number)) return;
   const os::KeepErrno keep;
   self->stop_wanted.store(false);
   self->stack_pointer = address_of(__builtin_frame_address(0));

@@ -1,5 +1,6 @@
 target_sources(cowherd-preload PRIVATE
   adapters.cc
+  collector.cc
   python.cc
   python_frames.cc
   python_free_lists.cc

@@ -17,6 +17,7 @@ struct Search {
 };
 
 constinit Search searches[] = {{kPython}, {kRuby}};
+constinit std::atomic<bool> is_started = false;
 
 void walk_all(SourceStack& stack) {
   for (const Search& search : searches) {
@@ -36,9 +37,12 @@ Finding look_in(void* library, Search& search) {
 }  // namespace
 
 void start() {
+  is_started = true;
   for (Search& search : searches)
     search.is_open = look_in(RTLD_DEFAULT, search) == Finding::kAbsent;
 }
+
+bool are_started() { return is_started; }
 
 void notice(const link_map* library) {
   if (library == nullptr) return;
@@ -53,6 +57,10 @@ void notice(const link_map* library) {
     if (void* handle = dlopen(library->l_name, RTLD_LAZY | RTLD_NOLOAD)) look_in(handle, search);
     dlerror();
   }
+}
+
+void record_event(TimelineEvent event) {
+  channel::send({.kind = Kind::kEvent, .detail = static_cast<uint8_t>(event)});
 }
 
 void say(Kind kind, const char* format, ...) {

@@ -13,6 +13,7 @@ namespace cowherd::preload::adapters {
 
 /// Looks for runtimes among what is loaded. Until this is called, no adapter does anything.
 void start();
+[[nodiscard]] bool are_started();
 
 /// For a library that has just mapped memory, as an interpreter does when it starts. This finds
 /// those that came by dlopen.
@@ -55,6 +56,8 @@ extern const Interpreter kRuby;
 /// Tells `cowherd` the runtime's name and version (Kind::kRuntime), or a line for the report
 /// (Kind::kNote).
 [[gnu::format(printf, 2, 3)]] void say(Kind kind, const char* format, ...);
+
+void record_event(TimelineEvent event);
 
 /// A field of a structure whose definition belongs to the runtime.
 template <class Field>

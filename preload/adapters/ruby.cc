@@ -10,7 +10,6 @@
 #include "allocator/os/keep_errno.h"
 #include "allocator/os/memory.h"
 #include "preload/adapters/ruby_api.h"
-#include "preload/channel.h"
 
 namespace cowherd::preload::adapters {
 namespace ruby {
@@ -45,7 +44,7 @@ void widen_bounds(Value object) {
 
 template <class Visit>
 void for_each_recorded(Visit visit) {
-  recorder::tracked[static_cast<size_t>(Level::kObject)].for_each_near(lowest, highest, visit);
+  recorder::recorded_objects().for_each_near(lowest, highest, visit);
 }
 
 bool is_ractor(Value object) {
@@ -129,7 +128,7 @@ void follow_moves(void* /*unused*/) {
     const size_t bytes = std::min(slot_of(object).size, slot_of(destination).size);
     recorder::record_move(Level::kObject, {object, bytes}, destination);
   });
-  channel::send({.kind = Kind::kEvent, .detail = static_cast<uint8_t>(TimelineEvent::kCompaction)});
+  record_event(TimelineEvent::kCompaction);
   api.postpone(0, adopt_unseen_objects, nullptr);
 }
 

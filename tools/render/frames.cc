@@ -62,7 +62,9 @@ std::string without_locals(std::string name) {
 
 /// Programs name their wrappers after what they wrap: ruby_xmalloc2, zrealloc_usable, g_strdup.
 bool is_allocator_name(std::string name) {
-  if (starts_with_any(name, {"operator new", "cow_alloc", "__rust_alloc", "alloc::"})) return true;
+  if (starts_with_any(name,
+                      {"operator new", "cow_alloc", "cowherd::gc::", "__rust_alloc", "alloc::"}))
+    return true;
   // The way from a new Ruby object to its adapter.
   if (contains_any(name, {"newobj_", "exec_hooks_", "gc_event_hook", "rb_exec_event_hooks"})) {
     return true;
