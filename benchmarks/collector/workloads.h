@@ -46,6 +46,13 @@ uint64_t count_nodes(const Pair<Gc>* tree) {
   return tree->left == nullptr ? 1 : 1 + count_nodes<Gc>(tree->left) + count_nodes<Gc>(tree->right);
 }
 
+/// Where a heap that counts must let go. Returns 1, for a checksum.
+template <typename Gc>
+uint64_t drop(Gc& gc, const void* object) {
+  if constexpr (requires { gc.drop(object); }) gc.drop(object);
+  return object != nullptr;
+}
+
 /// Ellis and Kovac's benchmark, three times over: trees built both ways beside long-lived data.
 template <typename Gc>
 class GcBench {
@@ -73,32 +80,39 @@ class GcBench {
     constexpr int kStretchDepth = 18;
     constexpr int kKeptDepth = 16;
     constexpr size_t kNumbers = 500'000;
-    uint64_t sum = tree_from_leaves(gc, kStretchDepth, kTwoInts) != nullptr;
+    uint64_t sum = drop(gc, tree_from_leaves(gc, kStretchDepth, kTwoInts));
     const Pair<Gc>* kept = populate(gc, kKeptDepth, leaf(gc));
     auto* numbers = reinterpret_cast<double*>(gc.buffer(kNumbers * sizeof(double)));
     for (size_t index = 0; index < kNumbers / 2; ++index) numbers[index] = 1.0 / (index + 1.0);
     for (int depth = 4; depth <= kKeptDepth; depth += 2) {
       const int trees = 2 * ((2 << kStretchDepth) - 1) / ((2 << depth) - 1);
-      for (int each = 0; each < trees; ++each) sum += populate(gc, depth, leaf(gc)) != nullptr;
+      for (int each = 0; each < trees; ++each) sum += drop(gc, populate(gc, depth, leaf(gc)));
       for (int each = 0; each < trees; ++each) {
-        sum += tree_from_leaves(gc, depth, kTwoInts) != nullptr;
+        sum += drop(gc, tree_from_leaves(gc, depth, kTwoInts));
       }
     }
-    return sum + count_nodes<Gc>(kept) + (numbers[1023] == 1.0 / 1024);
+    sum += count_nodes<Gc>(kept) + (numbers[1023] == 1.0 / 1024);
+    return sum + drop(gc, kept) + drop(gc, numbers);
   }
 };
 
 /// The Benchmarks Game's, at depth 18.
 template <typename Gc>
 struct BinaryTrees {
+  static uint64_t check(Gc& gc, const Pair<Gc>* tree) {
+    const uint64_t nodes = count_nodes<Gc>(tree);
+    drop(gc, tree);
+    return nodes;
+  }
+
   static uint64_t run(Gc& gc) {
     constexpr int kDepth = 18;
     gc.template declare<Pair<Gc>>();
-    uint64_t sum = count_nodes<Gc>(tree_from_leaves(gc, kDepth + 1, 0));
+    uint64_t sum = check(gc, tree_from_leaves(gc, kDepth + 1, 0));
     const Pair<Gc>* kept = tree_from_leaves(gc, kDepth, 0);
     for (int depth = 4; depth <= kDepth; depth += 4) {
       for (int each = 0; each < 1 << (kDepth - depth + 4); ++each) {
-        sum += count_nodes<Gc>(tree_from_leaves(gc, depth, 0));
+        sum += check(gc, tree_from_leaves(gc, depth, 0));
       }
     }
     return sum + count_nodes<Gc>(kept);
@@ -124,9 +138,11 @@ class Server {
 
   uint64_t request() {
     uint64_t sum = 0;
-    for (const Cell<Gc>* each : {list(24), get(random_.below(entries_))}) {
+    Cell<Gc>* scratch = list(24);
+    for (const Cell<Gc>* each : {scratch, get(random_.below(entries_))}) {
       for (; each != nullptr; each = each->next) sum += each->value;
     }
+    drop(gc_, scratch);
     if (random_.below(4) == 0) fill(random_.below(entries_));
     return sum;
   }
