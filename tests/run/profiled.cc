@@ -62,9 +62,8 @@ std::string ProfilerTest::install(const std::string& name) {
 }
 
 std::string ProfilerTest::compile_plain(const Words& flags) {
-  const Outcome compiler = run_program(
-      Words{"gcc", "-g", "-o", path("plain"), COWHERD_SOURCE_DIR "/tests/fixtures/plain.c"} +
-      flags);
+  const std::string source = COWHERD_SOURCE_DIR "/tests/fixtures/plain.c";
+  const Outcome compiler = run_program(Words{"gcc", "-g", "-o", path("plain"), source} + flags);
   EXPECT_EQ(compiler.status, 0) << compiler.err;
   return path("plain");
 }

@@ -1,5 +1,6 @@
 // Each output, given to the program that really consumes it.
 
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 #include <unistd.h>
 
@@ -64,7 +65,8 @@ TEST_F(Consumer, PprofOpensEveryMetric) {
 TEST_F(Consumer, FlamegraphCountsEveryByte) {
   const std::string script = "perl $(dpkg -L libdevel-nytprof-perl | grep 'flamegraph.pl$') 2>&1";
   for (const std::string capture : {"app.json", "hostile.json"}) {
-    const std::string svg = output_of("cowherd report -f folded " + capture + " | " + script);
+    const std::string svg =
+        output_of(fmt::format("cowherd report -f folded {} | {}", capture, script));
     EXPECT_THAT(svg, HasSubstr("all (419,430,400 samples, 100%)"));
     EXPECT_THAT(svg, Not(HasSubstr("Ignored")));
   }

@@ -38,11 +38,12 @@ std::optional<Block> BlockTable::take(uint64_t address) {
     recent_.erase(address);
     return block;
   }
-  for (auto layer = layers_.rbegin(); layer != layers_.rend(); ++layer) {
-    if (const std::optional<size_t> index = layer->index_of(address)) {
-      layer->freed[*index] = true;
-      --layer->live;
-      return (*layer->blocks)[*index];
+  for (size_t depth = layers_.size(); depth-- > 0;) {
+    Layer& layer = layers_[depth];
+    if (const std::optional<size_t> index = layer.index_of(address)) {
+      layer.freed[*index] = true;
+      --layer.live;
+      return (*layer.blocks)[*index];
     }
   }
   return std::nullopt;
@@ -50,8 +51,9 @@ std::optional<Block> BlockTable::take(uint64_t address) {
 
 const Block* BlockTable::find(uint64_t address) const {
   if (const auto entry = recent_.find(address); entry != recent_.end()) return &entry->second;
-  for (auto layer = layers_.rbegin(); layer != layers_.rend(); ++layer) {
-    if (const auto index = layer->index_of(address)) return &(*layer->blocks)[*index];
+  for (size_t depth = layers_.size(); depth-- > 0;) {
+    const Layer& layer = layers_[depth];
+    if (const auto index = layer.index_of(address)) return &(*layer.blocks)[*index];
   }
   return nullptr;
 }

@@ -26,6 +26,7 @@ struct SiteKey {
   StackId stack;
   preload::Level level;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): the check trips over the 0 that the compiler writes.
   auto operator<=>(const SiteKey&) const = default;
 };
 

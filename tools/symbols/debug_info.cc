@@ -20,7 +20,7 @@ constexpr Dwfl_Callbacks kCallbacks{.find_elf = dwfl_build_id_find_elf,
                                     .debuginfo_path = nullptr};
 
 template <class Spans>
-const Spans::value_type* find_span(const Spans& spans, uint64_t address) {
+const typename Spans::value_type* find_span(const Spans& spans, uint64_t address) {
   const auto after = std::ranges::upper_bound(spans, address, {}, &Spans::value_type::start);
   return after != spans.begin() && address < after[-1].end ? &after[-1] : nullptr;
 }

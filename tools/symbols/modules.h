@@ -32,6 +32,7 @@ struct CodeAddress {
   const Module* module = nullptr;  ///< Null for code that is in no file, as a JIT's is.
   uint64_t offset = 0;             ///< As the module's own tables give it.
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): the check trips over the 0 that the compiler writes.
   auto operator<=>(const CodeAddress&) const = default;
 };
 
