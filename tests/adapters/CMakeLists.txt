@@ -10,5 +10,6 @@ set_target_properties(future_runtimes PROPERTIES ENABLE_EXPORTS ON)
 target_link_libraries(stopped_threads PRIVATE cowherd_boehm)
 target_link_libraries(typed_heap PRIVATE cowherd::gc_static)
 
-cowherd_test(adapters_test SOURCES adapters_test.cc LIBRARIES cowherd_profiled cowherd_render)
+cowherd_test(adapters_test SOURCES adapters_test.cc
+  LIBRARIES cowherd_analyse cowherd_profiled cowherd_render)
 add_dependencies(adapters_test cowherd cowherd-preload ${programs})

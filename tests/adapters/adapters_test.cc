@@ -3,6 +3,7 @@
 #include <fstream>
 
 #include "tests/run/profiled.h"
+#include "tools/analyse/stack_table.h"
 #include "tools/render/rows.h"
 
 namespace cowherd::testing {
@@ -34,7 +35,6 @@ Row row_at(const Profiled& run, const std::string& file, const std::string& mark
   for (const Row& row : rows_by(run.capture, Metric::kCopied)) {
     if (row.lead == nullptr || row.lead->file != kHere + file || row.lead->line != line) continue;
     sum.title = row.title;
-    sum.stack = row.stack;
     sum.figures += row.figures;
     sum.causes += row.causes;
   }
@@ -48,8 +48,8 @@ double share(const Row& row, Cause cause) {
   return static_cast<double>(row.causes[cause]) / static_cast<double>(row.causes.known());
 }
 
-bool has_frame(const Profiled& run, const Row& row, Language language, std::string_view file) {
-  return std::ranges::any_of(row.stack, [&](uint32_t index) {
+bool has_frame(const Profiled& run, const Site& site, Language language, std::string_view file) {
+  return std::ranges::any_of(site.stack, [&](uint32_t index) {
     const Frame& frame = run.capture.frames[index];
     return frame.language == language && frame.file.find(file) != std::string::npos;
   });
@@ -78,12 +78,13 @@ class Interpreter : public Adapters, public ::testing::WithParamInterface<std::s
   }
   static bool is_newest() { return GetParam().starts_with(kNewest); }
 
-  /// Records every allocation of a hazard, and expects sites to be right after it.
+  /// Takes a stack at one in every few allocations of a hazard, and expects sites to be right after
+  /// it.
   void expect_to_survive(const std::string& file, const std::string& hazard,
                          const Words& flags = {}) {
     SCOPED_TRACE(hazard);
     const Profiled result =
-        run(Words{GetParam()} + flags + Words{kHere + file, hazard}, {"--sample", "all"});
+        run(Words{GetParam()} + flags + Words{kHere + file, hazard}, {"--sample", "512"});
     EXPECT_EQ(result.out, "ok\n");
     EXPECT_GT(row_at(result, file, "kept").figures[Metric::kAllocated].value, 5 * kMiB);
   }
@@ -116,30 +117,20 @@ TEST_P(Python, PlantedLinesGetTheirBytesAndCauses) {
   const Row parsed = at("parsed");
   EXPECT_THAT(live(parsed), IsNear(kPythonCount * (112 + 8)));
   EXPECT_THAT(parsed.title, HasSubstr("größe_测试"));
+  EXPECT_TRUE(std::ranges::any_of(result.capture.sites, [&](const Site& site) {
+    return has_frame(result, site, Language::kNative, "") &&
+           has_frame(result, site, Language::kPython, "json/decoder.py") &&
+           has_frame(result, site, Language::kPython, "planted.py");
+  }));
 
   EXPECT_THAT(live(at("tuples")), IsNear(kPythonCount * (is_newest() ? 80 : 64)));
   EXPECT_THAT(live(at("floats")), IsNear(kPythonCount * 32));
   EXPECT_LT(live(at("temporaries")), 100 * kKiB);
 }
 
-TEST_P(Python, LibraryAndNativeFramesLieUnderTheUsersLine) {
-  const Profiled result = run({GetParam(), kHere + "planted.py"}, {});
-  const Row parsed = row_at(result, "planted.py", "parsed");
-  bool has_library = false;
-  for (const Site& site : result.capture.sites) {
-    const Row one{.stack = site.stack};
-    has_library |= has_frame(result, one, Language::kPython, "json/decoder.py") &&
-                   has_frame(result, one, Language::kPython, "planted.py") &&
-                   has_frame(result, one, Language::kNative, "");
-  }
-  EXPECT_TRUE(has_library);
-  EXPECT_GT(live(parsed), 8 * kMiB);
-}
-
 TEST_P(Python, EveryChoiceOfAllocatorCountsEachObjectOnce) {
-  const std::pair<Words, double> choices[] = {{{"PYTHONMALLOC=malloc"}, 185},
-                                              {{"PYTHONDEVMODE=1"}, 216},
-                                              {{"PYTHONTRACEMALLOC=1"}, 192}};
+  const std::pair<Words, double> choices[] = {
+      {{"PYTHONMALLOC=malloc"}, 185}, {{"PYTHONDEVMODE=1"}, 216}, {{"PYTHONTRACEMALLOC=1"}, 192}};
   for (const auto& [setting, bytes] : choices) {
     SCOPED_TRACE(setting[0]);
     const Profiled result =
@@ -238,6 +229,27 @@ TEST_F(Adapters, AreTurnedOffByAFlag) {
     for (const Site& site : result.capture.sites) EXPECT_NE(site.kind, SiteKind::kObject);
     for (const Frame& frame : result.capture.frames) EXPECT_EQ(frame.language, Language::kNative);
   }
+}
+
+TEST(FullStackTable, KeepsTheUsersLineOfEachNewStack) {
+  analyse::StackTable stacks;
+  stacks.define_name(1, preload::SourceLanguage::kRuby, "load", "/usr/lib/ruby/library.rb");
+  stacks.define_name(2, preload::SourceLanguage::kRuby, "boot", "/srv/app.rb");
+  const auto call = [&](uint32_t name, uint32_t line) {
+    return stacks.intern(preload::SourceFrame{name, line});
+  };
+  for (uint32_t line = 0; !stacks.has_cut_stacks(); ++line) {
+    ASSERT_NE(stacks.intern(std::array{call(1, line)}), analyse::kEmptyStack);
+  }
+  std::vector<analyse::CallId> deep(12, stacks.intern(symbols::CodeAddress{}));
+  deep.insert(deep.end(), {call(1, 7), call(1, 8), call(1, 9), call(2, 18), call(2, 30)});
+  symbols::Draft draft;
+  std::vector<uint32_t> lines;
+  for (const uint32_t frame :
+       analyse::StackTable::Exporter(stacks, draft).stack(stacks.intern(deep))) {
+    lines.push_back(draft.capture.frames[frame].line);
+  }
+  EXPECT_THAT(lines, ::testing::ElementsAre(0, 0, 0, 0, 7, 18));
 }
 
 Figures of_type(const Profiled& run, const std::string& type) {

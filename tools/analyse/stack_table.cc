@@ -1,6 +1,9 @@
 #include "tools/analyse/stack_table.h"
 
 #include <bit>
+#include <utility>
+
+#include "tools/support/installed.h"
 
 namespace cowherd::analyse {
 
@@ -31,11 +34,27 @@ CallId StackTable::intern(preload::SourceFrame frame) {
   return source_ids_[key] = calls_.size() - 1;
 }
 
+StackTable::Calls StackTable::cut(std::span<const CallId> calls) const {
+  constexpr size_t kNativeDepth = 4;
+  Calls kept;
+  bool has_script = false;
+  for (size_t depth = 0; depth < calls.size(); ++depth) {
+    const Name* source = calls_[calls[depth]].source;
+    if (source == nullptr ? depth < kNativeDepth : source->language == SourceLanguage::kType) {
+      kept += calls[depth];
+    } else if (source != nullptr && !source->file.empty()) {
+      const bool is_own = is_own_script(source->file);
+      if (!std::exchange(has_script, true) || is_own) kept += calls[depth];
+      if (is_own) break;
+    }
+  }
+  return kept;
+}
+
 StackId StackTable::intern(std::span<const CallId> calls) {
-  constexpr size_t kCutDepth = 4;
   Calls key(calls.begin(), calls.end());
+  if (has_cut_stacks() && !stack_ids_.contains(key)) key = cut(calls);
   if (const auto known = stack_ids_.find(key); known != stack_ids_.end()) return known->second;
-  if (has_cut_stacks() && calls.size() > kCutDepth) return intern(calls.first(kCutDepth));
   if (stacks_.size() >= 2 * kMostWholeStacks) return kEmptyStack;
   stacks_.push_back(&stack_ids_.try_emplace(std::move(key), stacks_.size()).first->first);
   return stacks_.size() - 1;

@@ -29,7 +29,8 @@ class StackTable {
   void define_name(uint64_t name, preload::SourceLanguage language, std::string_view function,
                    std::string_view file);
   [[nodiscard]] CallId intern(preload::SourceFrame frame);
-  /// Once the table is full, a new stack keeps only its innermost calls.
+  /// Once the table is full, a new stack keeps only its innermost native calls, its type, its
+  /// innermost line of a script, and the innermost line of the user's own.
   [[nodiscard]] StackId intern(std::span<const CallId> calls);
 
   /// kNoCall for an empty stack.
@@ -69,6 +70,8 @@ class StackTable {
     const Name* source = nullptr;
     uint32_t line = 0;
   };
+
+  [[nodiscard]] Calls cut(std::span<const CallId> calls) const;
 
   std::vector<Call> calls_;
   std::map<symbols::CodeAddress, CallId> native_ids_;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "tools/support/installed.h"
 #include "tools/support/text.h"
 
 namespace cowherd {
@@ -82,13 +83,6 @@ bool is_allocator_name(std::string name) {
           name == "mmap" || name == "mremap" || name == "brk");
 }
 
-bool is_installed(std::string_view path) {
-  return starts_with_any(path, {"/lib", "/bin/", "/sbin/", "/usr/lib", "/usr/bin/", "/usr/sbin/",
-                                "/usr/share/", "<", "["}) ||
-         contains_any(
-             path, {"/gems/", "/site-packages/", "/dist-packages/", "/lib/ruby/", "/lib/python3"});
-}
-
 }  // namespace
 
 std::string function_name(const Frame& frame) {
@@ -120,9 +114,7 @@ FrameRoles::FrameRoles(const std::vector<Frame>& frames) : frames_(frames) {
 FrameRoles::Role FrameRoles::role_of(const Frame& frame) {
   if (frame.language != Language::kNative) {
     if (frame.file.empty()) return Role::kBuiltInMethod;
-    // Code given to eval has a name such as `(erb)`, which cannot be looked up.
-    const bool is_own = !is_installed(frame.file) && !frame.file.starts_with('(');
-    return is_own ? Role::kOwnScript : Role::kLibraryScript;
+    return is_own_script(frame.file) ? Role::kOwnScript : Role::kLibraryScript;
   }
   const bool installed = frame.module.empty() || is_installed(frame.module);
   if (frame.function.empty()) return installed ? Role::kStripped : Role::kOwnStripped;
