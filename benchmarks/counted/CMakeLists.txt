@@ -1,2 +1,4 @@
-add_executable(counted_bench pointers.cc)
-target_link_libraries(counted_bench PRIVATE cowherd::gc Threads::Threads)
+foreach(program pointers against_tracing)
+  add_executable(counted_${program} ${program}.cc)
+  target_link_libraries(counted_${program} PRIVATE cowherd::gc Threads::Threads)
+endforeach()

@@ -1,18 +1,17 @@
-// counted_bench WORKLOAD counted|shared: one workload through cow::Counted or std::shared_ptr, in a
-// process that has threads. Prints one figure.
-#include <sys/wait.h>
-#include <unistd.h>
-
+// counted_pointers WORKLOAD counted|shared: one workload through cow::Counted or std::shared_ptr,
+// in a process that has threads. Prints one figure.
 #include <array>
-#include <chrono>
 #include <cowherd/counted.hpp>
-#include <fstream>
 #include <map>
 #include <random>
 #include <string>
 #include <thread>
 
+#include "benchmarks/counted/measuring.h"
+
 namespace {
+
+using namespace cowherd::benchmarks;
 
 constexpr size_t kNodes = size_t{1} << 24;
 constexpr size_t kRecords = 1'000'000;
@@ -40,32 +39,10 @@ struct SharedPointers {
   }
 };
 
-template <typename T>
-void keep(const T& value) {
-  asm volatile("" : : "r"(&value) : "memory");
-}
-
-template <typename Body>
-double ns_each(size_t count, Body body) {
-  const auto start = std::chrono::steady_clock::now();
-  body();
-  const std::chrono::duration<double, std::nano> taken = std::chrono::steady_clock::now() - start;
-  return taken.count() / static_cast<double>(count);
-}
-
 template <typename Body>
 void on_two_threads(Body body) {
   const std::jthread other(body, 1);
   body(0);
-}
-
-double private_bytes() {
-  std::ifstream rollup("/proc/self/smaps_rollup");
-  std::string word;
-  while (rollup >> word && word != "Private_Dirty:") continue;
-  double kib = 0;
-  rollup >> kib;
-  return kib * 1024;
 }
 
 /// Trees of depth 16 through the C interface.
@@ -120,10 +97,9 @@ struct Workloads {
   /// The percentage of the records' bytes that a child makes private.
   static double sharing() {
     const auto all = records(kRecords);
-    if (fork() != 0) _exit(wait(nullptr) > 0 ? 0 : 1);
-    const double before = private_bytes();
-    for (const auto& record : all) keep(Strong<Record>(record));
-    return 100 * (private_bytes() - before) / (kRecords * sizeof(Record));
+    return private_in_child(kRecords * sizeof(Record), [&] {
+      for (const auto& record : all) keep(Strong<Record>(record));
+    });
   }
 
   static double replace() {
@@ -185,7 +161,7 @@ struct Workloads {
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (argc != 3) return fputs("usage: counted_bench WORKLOAD counted|shared\n", stderr), 2;
+  if (argc != 3) return fputs("usage: counted_pointers WORKLOAD counted|shared\n", stderr), 2;
   std::thread(pause).detach();  // Both kinds of pointer skip atomic instructions without one.
   const bool counted = argv[2] == std::string("counted");
   printf("%.2f\n", counted ? Workloads<CountedPointers>::run(argv[1])

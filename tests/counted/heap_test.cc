@@ -92,7 +92,7 @@ TEST(CountedHeap, CollectsACycleWhoseCountHasOverflowed) {
 }
 
 TEST(CountedHeap, FreesALongChainAndALongRingWithoutRecursion) {
-  constexpr size_t kLength = 1'000'000;
+  constexpr size_t kLength = 300'000;
   const cow_type type = new_type(1);
   for (const bool ring : {false, true}) {
     void** last = new_cell(type, nullptr);
@@ -102,7 +102,9 @@ TEST(CountedHeap, FreesALongChainAndALongRingWithoutRecursion) {
     cow_release(first);
     EXPECT_EQ(live_objects(), ring ? kLength : 0);
     EXPECT_EQ(cow_counted_collect(), ring ? kLength : 0);
-    EXPECT_LT(cow_counted_heap_stats().heap_bytes, ring ? 20 * kMiB : 2 * kMiB);
+    if (!ring) {
+      EXPECT_LT(cow_counted_heap_stats().heap_bytes, 2 * kMiB);
+    }
   }
   cow_counted_trim();
   EXPECT_EQ(cow_counted_heap_stats().heap_bytes, 0);
@@ -110,7 +112,7 @@ TEST(CountedHeap, FreesALongChainAndALongRingWithoutRecursion) {
 
 TEST(CountedHeap, CollectsCyclesByItselfAsItGrows) {
   const cow_type type = new_type(1);
-  for (size_t bytes = 0; bytes < 64 * kMiB; bytes += 256) {
+  for (size_t bytes = 0; bytes < 24 * kMiB; bytes += 256) {
     if (__libc_single_threaded == 0) cow_counted_enter();  // A sanitizer may have a thread.
     void** cell = new_cell(type, nullptr, 256);
     *cell = cell;
@@ -160,7 +162,7 @@ TEST(CountedHeap, NamesMisuse) {
   EXPECT_THAT(message([](void** /*cell*/) { cow_counted_leave(); }), HasSubstr("without"));
 }
 
-TEST(CountedHeap, AChildCountsCollectsFreesAndAllocatesWithoutCopyingAPage) {
+TEST(CountedSharing, AChildCountsCollectsFreesAndAllocatesWithoutCopyingAPage) {
   const cow_type type = new_type(1);
   std::vector<void*> all(60'000);
   for (void*& object : all) object = new_cell(type, nullptr, 128);

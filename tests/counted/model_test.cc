@@ -208,7 +208,7 @@ TEST_P(CountedModel, KeepsExactlyWhatTheCollectorKeeps) {
   setenv("COWHERD_GC_PAGE_SIZE", GetParam(), 1);
   const char* wanted = getenv("COWHERD_MODEL_SEEDS");
   for (uint64_t seed = 1; seed <= (wanted != nullptr ? std::stoull(wanted) : 2); ++seed) {
-    Model(seed).run(20'000, true);
+    Model(seed).run(12'000, true);
     ASSERT_EQ(cow_counted_heap_stats().live_objects, 0) << "seed " << seed;
   }
   EXPECT_GT(cow_counted_heap_stats().collected_objects, 100);

@@ -233,10 +233,8 @@ TEST(CountedThreads, ACollectionLetsThroughAThreadThatOneInsideWaitsFor) {
   scope.reset();
 }
 
-TEST(CountedThreads, AChildForkedAtAnyInstantGoesOn) {
+void fork_while_serving() {
   Server server;
-  std::minstd_rand random;
-  server.serve(random);
   const auto churn = [&](const std::stop_token& stop) {
     for (std::minstd_rand own; !stop.stop_requested();) {
       server.serve(own);
@@ -257,6 +255,13 @@ TEST(CountedThreads, AChildForkedAtAnyInstantGoesOn) {
     });
     ASSERT_EQ(child.status, 0) << child.err;
   }
+}
+
+TEST(CountedThreads, AChildForkedAtAnyInstantGoesOn) {
+  (void)make_counted<Node>();
+  fork_while_serving();
+  cow_counted_collect();
+  EXPECT_EQ(live_objects(), 0);
 }
 
 }  // namespace
