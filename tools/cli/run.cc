@@ -22,6 +22,7 @@ struct Settings {
   RecordOptions options;
   std::string output;
   std::string malloc = "system";
+  std::string gc = "system";
 };
 
 uint64_t parse_interval(const std::string& text) {
@@ -71,6 +72,9 @@ int run(Settings& settings) {
     options.checkpoint = [&](const Capture& capture) { try_to_save(capture, output); };
   }
   options.preloads = find_malloc(settings.malloc);
+  for (const std::string& library : find_gc(settings.gc, options.command.at(0))) {
+    options.preloads.push_back(library);
+  }
   options.progress = tell;
 
   const Recording recording = record(options);
@@ -92,6 +96,7 @@ Command run_command() {
       .summary = "Run a program, and report what its processes stopped sharing",
       .examples = {"cowherd run -o app.json -- ruby app.rb",
                    "cowherd run --malloc jemalloc -- gunicorn --preload app:application",
+                   "cowherd run --gc cowherd -- guile app.scm",
                    "cowherd run --sample all -- ./unit-tests"},
       .options = {text_option("-o,--output", "FILE",
                               "Save a capture, and keep it current while the program runs",
@@ -99,6 +104,8 @@ Command run_command() {
                   text_option("--malloc", "NAME",
                               "system (the program's own), cowherd, jemalloc, or a library's path",
                               settings->malloc),
+                  choice_option("--gc", {"system", "cowherd"},
+                                "The collector of a program that links libgc", settings->gc),
                   {"--sample", "BYTES|all", "The mean distance between samples (16k); all is exact",
                    [settings](const std::string& text) {
                      settings->options.sample_bytes = parse_interval(text);

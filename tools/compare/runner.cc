@@ -21,23 +21,19 @@ namespace {
 
 volatile std::sig_atomic_t interrupted_between_runs = 0;
 
-std::vector<std::string> find_gc(const std::string& choice) {
-  if (choice == "system") return {};
-  if (choice == "cowherd") return {own_library("cowherd/libgc.so.1")};
-  throw Error(ExitStatus::kUsage, "gc is system or cowherd, not '{}'", choice);
-}
-
 void prepare_cells(Comparison& comparison) {
   for (size_t i = 0; i < comparison.axes.size(); ++i) {
     const Axis& axis = comparison.axes[i];
-    const auto find = axis.name == "malloc" ? find_malloc : axis.name == "gc" ? find_gc : nullptr;
+    const bool is_variable = axis.name != "malloc" && axis.name != "gc";
     for (const std::string& value : std::set(axis.values.begin(), axis.values.end())) {
       if (value.empty()) continue;
-      const std::vector<std::string> libraries = find ? find(value) : std::vector<std::string>();
+      std::vector<std::string> libraries;
+      if (axis.name == "malloc") libraries = find_malloc(value);
+      if (axis.name == "gc") libraries = find_gc(value, comparison.command.at(0));
       for (Cell& cell : comparison.cells) {
         if (cell.values[i] != value) continue;
         cell.preloads.insert(cell.preloads.end(), libraries.begin(), libraries.end());
-        if (!find) cell.environment.push_back(axis.name + '=' + value);
+        if (is_variable) cell.environment.push_back(axis.name + '=' + value);
       }
     }
   }

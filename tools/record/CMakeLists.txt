@@ -2,6 +2,7 @@ add_library(cowherd_record STATIC
   checkup.cc
   family.cc
   fault_sampler.cc
+  gc_choice.cc
   launch.cc
   libraries.cc
   observer.cc
@@ -19,4 +20,7 @@ set_source_files_properties(libraries.cc PROPERTIES
   COMPILE_DEFINITIONS COWHERD_LIBRARIES="${libraries_from_program}")
 if(TARGET cowherd-preload)
   add_dependencies(cowherd_record cowherd-preload)
+endif()
+if(TARGET cowherd_boehm)
+  add_dependencies(cowherd_record cowherd_boehm)
 endif()

@@ -50,6 +50,11 @@ struct Recording {
 /// they really serve malloc, which it finds out by running a program on them.
 [[nodiscard]] std::vector<std::string> find_malloc(const std::string& choice);
 
+/// The libraries to preload for a libgc of `system` or `cowherd`. Throws Error if the command
+/// imports a function that cowherd's lacks, and says so on stderr if it does not link libgc.
+[[nodiscard]] std::vector<std::string> find_gc(const std::string& choice,
+                                               const std::string& command);
+
 /// The path of one of our own libraries, from its path below lib/. Throws Error if it is missing.
 [[nodiscard]] std::string own_library(const std::string& name);
 
