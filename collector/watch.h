@@ -86,6 +86,8 @@ template <typename Visit>
 void take_flagged(uintptr_t begin, uintptr_t end, Visit visit) {
   constexpr auto kRelaxed = std::memory_order_relaxed;
   for (uintptr_t at = begin; at < end; at = align_up(at + 1, kSegmentAlignment)) {
+    // A segment may reach into a region in which no block has yet been made.
+    if (regions.find(at) == nullptr) continue;
     Region& region = regions.at(at);
     std::atomic<uint32_t>& decks = region.flagged_decks[at % kRegionBytes / kSegmentAlignment];
     for_each_bit(decks.load(kRelaxed), 0, [&](size_t index) {

@@ -2,6 +2,9 @@ set(sources collecting_test.cc cpp_test.cc inspecting_test.cc model.cc model_tes
             threads_test.cc weak_test.cc)
 cowherd_test(collector_test SOURCES ${sources} LIBRARIES cowherd::gc)
 target_compile_options(collector_test PRIVATE -Wno-missing-field-initializers)
+if(CMAKE_CROSSCOMPILING)
+  target_compile_definitions(collector_test PRIVATE COWHERD_EMULATED)
+endif()
 
 # A sanitizer has a malloc of its own, and its shadow memory would count as the heap's.
 if(COWHERD_SANITIZE OR CMAKE_CROSSCOMPILING)

@@ -44,16 +44,22 @@ TEST(Allocation, GivesNullAtTheHeapLimitAndWorksOnceThereIsRoom) {
 }
 
 TEST(Allocation, GivesNullWhenTheKernelHasNoMoreAndWorksOnceThereIsRoom) {
+  static constexpr int kIgnored = 77;
   const Outcome outcome = run_in_child([] {
     rlim_t pages = 0;
     std::ifstream("/proc/self/statm") >> pages;
     const rlimit limit{pages * getpagesize() + 96 * kMiB, RLIM_INFINITY};
+    rlimit in_force{};
     setrlimit(RLIMIT_AS, &limit);
+    getrlimit(RLIMIT_AS, &in_force);
+    if (in_force.rlim_cur != limit.rlim_cur) return kIgnored;
     TestHeap gc({.markers = 1});
-    const bool ran_out = !gc.prepend(10'000'000) && gc.stats().heap_live_bytes > 16 * kMiB;
+    while (void** link = gc.array(100)) *link = std::exchange(gc.roots[0], link);
+    const bool ran_out = gc.stats().heap_live_bytes > 16 * kMiB;
     gc.roots[0] = nullptr;
     return ran_out && gc.prepend(500'000) && sum_of(gc.root()) == sum_up_to(500'000) ? 0 : 1;
   });
+  if (outcome.status == kIgnored) GTEST_SKIP() << "RLIMIT_AS is ignored, as qemu-user does";
   EXPECT_EQ(outcome.status, 0) << outcome.err;
 }
 

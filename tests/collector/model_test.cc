@@ -1,7 +1,7 @@
 // The collector against a plain model of reachability, under each setting that changes its course.
 #include "tests/collector/model.h"
 
-#include <gtest/gtest.h>
+#include "tests/collector/test_heap.h"
 
 namespace cowherd::testing {
 namespace {
@@ -32,13 +32,15 @@ class RandomProgram : public ::testing::TestWithParam<Variant> {};
 // COWHERD_MODEL_SEEDS=1000 makes a soak test of it.
 TEST_P(RandomProgram, KeepsExactlyWhatIsReachable) {
   const char* wanted = getenv("COWHERD_MODEL_SEEDS");
-  const uint64_t seeds = wanted != nullptr ? std::stoull(wanted) : 2;
+  const uint64_t seeds = wanted != nullptr ? std::stoull(wanted) : kShrink == 1 ? 3 : 1;
   cow_heap_options options{};
   options.nursery_size = options.initial_size = options.growth_step = 64 << 10;
   GetParam().set(options);
+  if (!kChildrenMayStartThreads && options.markers == 0) options.markers = 1;
+  const bool with_forks = kChildrenMayStartThreads || options.markers == 1;
   for (uint64_t seed = 1; seed <= seeds; ++seed) {
     Model model(options, seed);
-    ASSERT_EQ(model.run(GetParam().steps, true), "") << "seed " << seed;
+    ASSERT_EQ(model.run(GetParam().steps, with_forks), "") << "seed " << seed;
     EXPECT_GT(model.stats().total_freed_objects, 0);
   }
 }

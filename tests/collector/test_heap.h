@@ -97,11 +97,18 @@ inline uint64_t sum_of(const Node* list) {
 
 constexpr uint64_t sum_up_to(uint64_t count) { return count * (count + 1) / 2; }
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-/// Sanitized builds look for faults, which do not depend on size. Release builds check the figures.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || defined(COWHERD_EMULATED)
+/// Slow builds look for faults, which do not depend on size. Release builds check the figures.
 inline constexpr size_t kShrink = 10;
 #else
 inline constexpr size_t kShrink = 1;
+#endif
+
+#if defined(__SANITIZE_THREAD__) || defined(COWHERD_EMULATED)
+/// ThreadSanitizer and qemu-user let no child of a process with threads start one.
+inline constexpr bool kChildrenMayStartThreads = false;
+#else
+inline constexpr bool kChildrenMayStartThreads = true;
 #endif
 
 }  // namespace cowherd::testing

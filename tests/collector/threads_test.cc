@@ -3,10 +3,12 @@
 #include <ucontext.h>
 
 #include <atomic>
+#include <filesystem>
 #include <latch>
 #include <thread>
 
 #include "tests/collector/test_heap.h"
+#include "tests/support/subprocess.h"
 
 namespace cowherd::testing {
 namespace {
@@ -141,10 +143,26 @@ TEST(Threads, ACoroutinesStackIsScannedOnceItIsDeclared) {
   EXPECT_EQ(found, 11);
 }
 
+TEST(Fork, AChildStartsMarkerThreadsOfItsOwn) {
+  if (!kChildrenMayStartThreads) GTEST_SKIP() << "here a child cannot start threads";
+  constexpr size_t kWidth = 100'000;
+  TestHeap gc({.markers = 3});
+  void** wide = gc.array(kWidth);
+  gc.roots[0] = wide;
+  for (size_t index = 0; index < kWidth; ++index) cow_write(gc.thread, wide, wide + index, gc.node());
+  const auto threads_after_collecting = [&] {
+    gc.collect();
+    const std::filesystem::directory_iterator tasks("/proc/self/task");
+    const bool whole = gc.stats().heap_live_slots == kWidth + 1;
+    return whole ? static_cast<int>(std::distance(begin(tasks), end(tasks))) : 0;
+  };
+  EXPECT_EQ(threads_after_collecting(), 3);
+  EXPECT_EQ(run_in_child(threads_after_collecting).status, 3);
+}
+
 // The other threads allocate, mark and sweep all the while, so the forks fall in every phase.
 TEST(Fork, InAnyPhaseBesideOtherThreadsLeavesBothSidesSound) {
-  // ThreadSanitizer lets no child of a process with threads start one.
-  TestHeap gc({.markers = kShrink == 1 ? 0 : 1, .scan_stacks = COW_ON});
+  TestHeap gc({.markers = kChildrenMayStartThreads ? 2 : 1, .scan_stacks = COW_ON});
   std::latch ready(2);
   std::atomic<bool> done = false;
   const auto work = [&](size_t root) {
