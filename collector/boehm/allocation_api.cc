@@ -185,7 +185,11 @@ GC_EXPORT void* GC_realloc(void* object, size_t bytes) {
     if (block.zeroes) std::memset(static_cast<char*>(object) + bytes, 0, room - bytes);
     return object;
   }
-  void* moved = bytes != 0 ? allocate(kind_of(block), bytes) : nullptr;
+  // A large buffer that grows by little would be copied over and over. Spare room costs nothing
+  // where it is neither zeroed nor scanned.
+  const bool creeps =
+      block.bin == nullptr && !block.zeroes && bytes >= room && bytes - room < room / 8;
+  void* moved = bytes != 0 ? allocate(kind_of(block), creeps ? room + room / 8 : bytes) : nullptr;
   if (moved != nullptr) std::memcpy(moved, object, std::min(bytes, room));
   if (moved != nullptr || bytes == 0) heap().free(block, object);
   return moved;

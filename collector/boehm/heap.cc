@@ -99,7 +99,7 @@ void* Heap::allocate_locked(Supply& supply, Kind kind, size_t bytes, bool last_r
     return supply.renew(space_, type, size_class, last_resort) ? supply.take(kind, size_class)
                                                                : nullptr;
   }
-  Block* block = space_.take_large(type, bytes);
+  Block* block = space_.take_large(type, align_up(bytes, os::page_size()));
   if (block == nullptr) return nullptr;
   make_ready(*block, {0, 1});
   profiling::allocating_large(*block, type);
@@ -130,11 +130,7 @@ void Heap::collect(bool returning_memory) {
   {
     const os::Locked locked(lock_);
     if (GC_dont_gc != 0) return;
-    collect_locked();
-    if (returning_memory) {
-      resize(0);
-      space_.trim(0);
-    }
+    collect_locked(returning_memory);
   }
   after_collection();
 }
@@ -149,7 +145,7 @@ bool Heap::collect_if_due() {
   return true;
 }
 
-void Heap::collect_locked() {
+void Heap::collect_locked(bool returning_memory) {
   if (GC_dont_gc != 0) return;
   const os::KeepErrno keep;
   int cancel_state = 0;
@@ -177,7 +173,8 @@ void Heap::collect_locked() {
   // Sweeping reads no object, so doing it all at once is quick, and tells how much is live.
   const size_t capacity = collector_.policy().capacity();
   collector_.sweep_some(SIZE_MAX);
-  resize(capacity);
+  resize(returning_memory ? 0 : capacity);
+  space_.trim(returning_memory ? 0 : collector_.policy().bytes_worth_keeping());
   wipe_stack();
   pthread_setcancelstate(cancel_state, nullptr);
 }
@@ -245,9 +242,9 @@ void Heap::after_marking(Marker& marker) {
 
 void Heap::resize(size_t capacity_before) {
   effort_ = measure_effort(space_, root_bytes_);
+  if (settings_.growth_factor > 1) return;  // The user has chosen the collector's own rule.
   settings_.growth_step = std::max(least_step_, room_after(effort_, capacity_before));
   collector_.policy().resize(space_.kept_bytes(), false);
-  space_.trim(collector_.policy().bytes_worth_keeping());
 }
 
 void Heap::after_collection() {

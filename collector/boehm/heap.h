@@ -64,7 +64,7 @@ class Heap {
  private:
   [[nodiscard]] void* allocate_locked(Supply& supply, Kind kind, size_t bytes, bool last_resort);
   void charge(size_t bytes);
-  void collect_locked();
+  void collect_locked(bool returning_memory = false);
   void collect_while_stopped();
   void retire(Supply& supply);
   void visit_roots(Visitor& visitor);

@@ -19,7 +19,11 @@ GC_EXPORT int GC_is_init_called() { return the_heap.load() != nullptr ? 1 : 0; }
 /// The release of libgc whose interface this is: 8.2.2.
 GC_EXPORT unsigned GC_get_version() { return 0x080202; }
 
-GC_EXPORT void GC_set_all_interior_pointers(int on) { GC_all_interior_pointers = on != 0 ? 1 : 0; }
+GC_EXPORT void GC_set_all_interior_pointers(int on) {
+  GC_all_interior_pointers = on != 0 ? 1 : 0;
+  // With the byte that is added, a pointer just past an object's end is still inside it.
+  padding = kGranule - 1 + GC_all_interior_pointers;
+}
 GC_EXPORT int GC_get_all_interior_pointers() { return GC_all_interior_pointers; }
 GC_EXPORT void GC_set_free_space_divisor(uintptr_t divisor) { GC_free_space_divisor = divisor; }
 GC_EXPORT uintptr_t GC_get_free_space_divisor() { return GC_free_space_divisor; }

@@ -41,3 +41,8 @@ GC_EXPORT int GC_no_dls;
 GC_EXPORT cowherd::gc::boehm::OutOfMemoryFunction GC_oom_fn;
 GC_EXPORT cowherd::gc::boehm::Callback GC_push_other_roots;
 GC_EXPORT char* GC_stackbottom;
+
+// The functions that the library itself calls.
+GC_EXPORT void GC_free(void* object);
+GC_EXPORT void* GC_malloc_uncollectable(size_t bytes);
+GC_EXPORT void GC_set_all_interior_pointers(int on);

@@ -114,8 +114,7 @@ void start() {
       pthread_key_create(&exit_key, on_thread_exit) != 0) {
     os::fatal("out of memory for the collector's own tables");
   }
-  // With the byte that is added, a pointer just past an object's end is still inside it.
-  padding = kGranule - (GC_all_interior_pointers != 0 ? 0 : 1);
+  GC_set_all_interior_pointers(GC_all_interior_pointers);
   Thread& self = add_this_thread(started, GC_stackbottom);
   GC_stackbottom = self.own_stack_end;
   self.stack_end = &GC_stackbottom;

@@ -1,7 +1,6 @@
 #include "collector/boehm/stacks.h"
 
 #include <fcntl.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "allocator/os/descriptor.h"
@@ -12,8 +11,8 @@ extern "C" void* __libc_stack_end;
 namespace cowherd::gc::boehm {
 namespace {
 
-/// Without a limit, the kernel still keeps mappings much further than this from the main stack.
-constexpr size_t kDeepestMainStack = 64 * kGiB;
+/// The kernel maps nothing this near the main stack. One that is deeper is found by its mapping.
+constexpr size_t kMainStackBytes = 100 * kMiB;
 /// The mapping of a stack that nobody has described may have merged with others.
 constexpr size_t kDeepestUnknownStack = 8 * kMiB;
 
@@ -47,11 +46,9 @@ size_t visit_range(Visitor& visitor, uintptr_t begin, uintptr_t end) {
 
 StackBounds find_own_stack() {
   // For the main thread, pthread_getattr_np would need /proc, and take long.
-  rlimit limit{};
-  getrlimit(RLIMIT_STACK, &limit);
   const uintptr_t end = address_of(__libc_stack_end);
-  StackBounds stack{end - std::min<size_t>(limit.rlim_cur, kDeepestMainStack), end};
-  if (!stack.holds(address_of(&limit)) && !find_stack(stack)) {
+  StackBounds stack{end - kMainStackBytes, end};
+  if (!stack.holds(address_of(&stack)) && !find_stack(stack)) {
     os::fatal("a thread's stack cannot be found");
   }
   return stack;

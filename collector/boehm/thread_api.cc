@@ -11,9 +11,6 @@ using namespace cowherd;
 using namespace cowherd::gc;
 using namespace cowherd::gc::boehm;
 
-GC_EXPORT void* GC_malloc_uncollectable(size_t bytes);
-GC_EXPORT void GC_free(void* object);
-
 namespace {
 
 /// Keeps a new thread's argument alive until the thread is registered. It is uncollectable.
