@@ -1,5 +1,9 @@
 #include "allocator/malloc/arena.h"
 
+#include <sys/single_threaded.h>
+
+#include <optional>
+
 #include "allocator/malloc/misuse.h"
 
 namespace cowherd::dropin {
@@ -7,6 +11,20 @@ namespace cowherd::dropin {
 constinit PageMap page_map;
 
 namespace {
+
+/// A class that has needed this many new spans since the last fork is likely to fill the next.
+constexpr uint8_t kSpansBeforePopulating = 16;
+
+/// A process that has never had a second thread, as most that fork, spares the atomic operations.
+class [[nodiscard]] LockedIfThreaded {
+ public:
+  explicit LockedIfThreaded(os::Mutex& mutex) {
+    if (__libc_single_threaded == 0) locked_.emplace(mutex);
+  }
+
+ private:
+  std::optional<os::Locked> locked_;
+};
 
 void set_tag(const Span& span, Tag tag) {
   if (page_map.find_tag(span.start) == tag) return;
@@ -112,7 +130,7 @@ ArenaSpan* span_of(const void* block) {
 Arena::Arena() : pages_(page_map, {.descriptor_bytes = sizeof(ArenaSpan)}) {}
 
 size_t Arena::take_slots(SizeClass size_class, std::span<void*> slots) {
-  const os::Locked locked(mutex_);
+  const LockedIfThreaded locked(mutex_);
   Bin& bin = bins_[size_class];
   size_t count = 0;
   // The heap grows only for the slot that is needed now, never to round a batch off.
@@ -147,7 +165,14 @@ Span* Arena::span_to_fill(SizeClass size_class) {
   slot_bytes_ += span->bytes;
   most_slot_bytes_ = std::max(most_slot_bytes_, slot_bytes_);
   retention_.review(pages_);
+  if (span->zeroed && span->slot_size <= os::page_size()) populate_if_growing(*span, size_class);
   return span;
+}
+
+/// One call costs much less than a fault for each OS page.
+void Arena::populate_if_growing(const Span& span, SizeClass size_class) {
+  uint8_t& count = fresh_spans_[size_class];
+  count < kSpansBeforePopulating ? void(++count) : os::populate(slot_at(span, 0), span.bytes);
 }
 
 void Arena::release_slots(std::span<void*> slots) {
@@ -161,7 +186,7 @@ void Arena::release_slots(std::span<void*> slots) {
 
 /// Moves what is not an allocated slot of this arena to the front, and counts that.
 size_t Arena::release_own(std::span<void*> slots) {
-  const os::Locked locked(mutex_);
+  const LockedIfThreaded locked(mutex_);
   size_t left = 0;
   for (auto next = slots.begin(); next != slots.end();) {
     ArenaSpan* span = span_of_slot(*next);
@@ -189,7 +214,7 @@ void* Arena::take_large(const LargeRequest& request) {
   const size_t bytes = align_up(request.bytes, pages_.page_size());
   ArenaSpan* span = nullptr;
   {
-    const os::Locked locked(mutex_);
+    const LockedIfThreaded locked(mutex_);
     if (!request.zeroed) pages_.gather_dirty(bytes);
     span = static_cast<ArenaSpan*>(pages_.allocate_large(bytes, request.alignment));
     if (span == nullptr) return nullptr;
@@ -203,14 +228,14 @@ void* Arena::take_large(const LargeRequest& request) {
 }
 
 bool Arena::resize_large(Span& span, size_t bytes) {
-  const os::Locked locked(mutex_);
+  const LockedIfThreaded locked(mutex_);
   if (!pages_.resize_large(span, bytes)) return false;
   retention_.review(pages_);
   return true;
 }
 
 void Arena::release_large(Span& span) {
-  const os::Locked locked(mutex_);
+  const LockedIfThreaded locked(mutex_);
   pages_.release(span);
   retention_.review(pages_);
 }
@@ -222,7 +247,7 @@ void Arena::tend() {
 }
 
 bool Arena::trim() {
-  const os::Locked locked(mutex_);
+  const LockedIfThreaded locked(mutex_);
   bool any = pages_.dirty_bytes() != 0;
   retention_.release_all(pages_);
   pages_.for_each_span([&](const Span& span) {
@@ -238,6 +263,7 @@ void Arena::before_fork() {
   // A free page that both sides inherit is of use to neither: writing to it makes another.
   retention_.release_all(pages_);
   most_slot_bytes_ = slot_bytes_;
+  fresh_spans_ = {};
   pages_.for_each_span([](Span& span) {
     if (span.bin == nullptr || span.open() == 0) return;
     seal(span);
@@ -251,7 +277,7 @@ void Arena::after_fork(bool in_child) {
 }
 
 void Arena::add_usage(Usage& usage) {
-  const os::Locked locked(mutex_);
+  const LockedIfThreaded locked(mutex_);
   pages_.for_each_span([&](const Span& span) {
     const size_t allocated = span.used * span.slot_size;
     usage.allocated += allocated;
@@ -262,7 +288,7 @@ void Arena::add_usage(Usage& usage) {
 }
 
 void Arena::verify() {
-  const os::Locked locked(mutex_);
+  const LockedIfThreaded locked(mutex_);
   pages_.verify();
   for (const Bin& bin : bins_) bin.verify();
   size_t slot_bytes = 0;

@@ -73,6 +73,7 @@ class Arena {
 
  private:
   Span* span_to_fill(SizeClass size_class);
+  void populate_if_growing(const Span& span, SizeClass size_class);
   size_t release_own(std::span<void*> slots);
   void settle(Span& span);
 
@@ -82,6 +83,7 @@ class Arena {
   Sealing sealing_;
   size_t slot_bytes_ = 0;       ///< In spans of slots.
   size_t most_slot_bytes_ = 0;  ///< Since the last fork. Below it, a new span is no growth.
+  std::array<uint8_t, kSizeClasses> fresh_spans_{};
   std::array<Bin, kSizeClasses> bins_{};
 };
 

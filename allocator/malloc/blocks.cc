@@ -68,11 +68,12 @@ void* reallocate_mapped(void* block, size_t bytes) {
 }  // namespace
 
 void* allocate_slowly(size_t bytes) {
+  if (fits_a_slot(bytes)) {
+    if (void* block = this_cache->pop(aligned_class_of(bytes))) return block;
+  }
   if (!can_serve(bytes)) return or_no_memory(nullptr);
-  if (!fits_a_slot(bytes)) return or_no_memory(heap::take_large({.bytes = bytes}));
-  const SizeClass size_class = aligned_class_of(bytes);
-  void* block = this_cache->pop(size_class);
-  return block != nullptr ? block : or_no_memory(heap::take_slot(size_class));
+  return or_no_memory(fits_a_slot(bytes) ? heap::take_slot(aligned_class_of(bytes))
+                                         : heap::take_large({.bytes = bytes}));
 }
 
 void release_slowly(void* block, Tag tag) {

@@ -8,20 +8,29 @@ namespace {
 constexpr size_t kLongestStack = 2048;
 constexpr size_t kShortestStack = 2;
 constexpr size_t kBytesPerStack = 128 * kKiB;
+// A short stack of large slots that runs empty and full in turn may grow past that, to this length,
+// while such excess in all stacks is within the budget.
+constexpr size_t kSwingingStack = 32;
+constexpr size_t kExcessBudget = 16 * kMiB;
 constexpr unsigned kTicksPerRound = 1024;
 
-size_t longest_stack(Tag tag) {
+size_t usual_length(Tag tag) {
   if (tag == kSealed) return 64;
+  return std::clamp(kBytesPerStack / slot_size_of(tag), kShortestStack, kLongestStack);
+}
+
+size_t room_for(Tag tag) {
+  if (tag == kSealed) return usual_length(tag);
   const size_t size = slot_size_of(tag);
-  if (size % 16 != 0 || size > largest_slot_size(page_map.page_size())) return 0;
-  return std::clamp(kBytesPerStack / size, kShortestStack, kLongestStack);
+  const bool used = size % 16 == 0 && size <= largest_slot_size(page_map.page_size());
+  return used ? std::max(usual_length(tag), kSwingingStack) : 0;
 }
 
 }  // namespace
 
 ThreadCache* ThreadCache::create() {
   size_t pointers = 0;
-  for (Tag tag = 0; tag < kTags; ++tag) pointers += 1 + longest_stack(tag);
+  for (Tag tag = 0; tag < kTags; ++tag) pointers += 1 + room_for(tag);
   const size_t bytes = sizeof(ThreadCache) + pointers * sizeof(void*);
   std::byte* memory = os::map_sparse(align_up(bytes, os::page_size()));
   if (memory == nullptr) return nullptr;
@@ -30,14 +39,14 @@ ThreadCache* ThreadCache::create() {
   for (Tag tag = 0; tag < kTags; ++tag) {
     void** base = next + 1;
     cache->stacks_[tag] = {base, base};
-    cache->extents_[tag] = {.base = base, .longest = static_cast<uint16_t>(longest_stack(tag))};
-    next = base + longest_stack(tag);
+    cache->extents_[tag] = {.base = base, .usual = static_cast<uint16_t>(usual_length(tag))};
+    next = base + room_for(tag);
   }
   return cache;
 }
 
 void* ThreadCache::refill(SizeClass size_class, Arena& arena) {
-  lengthen(size_class);
+  lengthen(size_class, Miss::kEmpty);
   void** base = extents_[size_class].base;
   const size_t wanted = (length(size_class) + 1) / 2;
   const size_t taken = arena.take_slots(size_class, {base, wanted});
@@ -49,33 +58,47 @@ void* ThreadCache::refill(SizeClass size_class, Arena& arena) {
 
 void ThreadCache::overflow(Tag tag, void* block) {
   if (stacks_[tag].top[-1] == block) misuse::freed_twice(block);
-  lengthen(tag);
+  lengthen(tag, Miss::kFull);
   if (count(tag) == length(tag)) release_oldest(tag, tag == kSealed ? count(tag) : count(tag) / 2);
   push(tag, block);
 }
 
 void ThreadCache::flush() {
-  for (Tag tag = 0; tag < kTags; ++tag) shorten(tag, 0);
+  for (Tag tag = 0; tag < kTags; ++tag) {
+    if (length(tag) != 0) shorten(tag, 0);
+  }
+  excess_bytes_ = 0;  // A fork may have stopped its thread between two updates.
 }
 
 bool ThreadCache::tick() {
   if (++ticks_ % kTicksPerRound != 0) return false;
   for (Tag tag = 0; tag < kTags; ++tag) {
-    if (!std::exchange(extents_[tag].missed, false)) shorten(tag, length(tag) / 2);
+    if (std::exchange(extents_[tag].last_miss, Miss::kNone) == Miss::kNone)
+      shorten(tag, length(tag) / 2);
   }
   return true;
 }
 
-void ThreadCache::lengthen(Tag tag) {
-  Extent& extent = extents_[tag];
-  extent.missed = true;
-  stacks_[tag].limit =
-      extent.base + std::clamp<size_t>(2 * length(tag), kShortestStack, extent.longest);
+void ThreadCache::lengthen(Tag tag, Miss miss) {
+  const Miss previous = std::exchange(extents_[tag].last_miss, miss);
+  const size_t usual = extents_[tag].usual;
+  if (length(tag) < usual) {
+    set_length(tag, std::clamp(2 * length(tag), kShortestStack, usual));
+  } else if (previous != Miss::kNone && previous != miss && length(tag) < kSwingingStack &&
+             excess_bytes_ < kExcessBudget) {
+    set_length(tag, length(tag) + 1);
+  }
 }
 
 void ThreadCache::shorten(Tag tag, size_t length) {
   if (count(tag) > length) release_oldest(tag, count(tag) - length);
-  stacks_[tag].limit = extents_[tag].base + length;
+  set_length(tag, length);
+}
+
+void ThreadCache::set_length(Tag tag, size_t new_length) {
+  const size_t usual = extents_[tag].usual;
+  excess_bytes_ += (std::max(new_length, usual) - std::max(length(tag), usual)) * slot_size_of(tag);
+  stacks_[tag].limit = extents_[tag].base + new_length;
 }
 
 void ThreadCache::release_oldest(Tag tag, size_t released) {

@@ -59,21 +59,24 @@ class ThreadCache {
     void** top = nullptr;
     void** limit = nullptr;
   };
+  enum class Miss : uint8_t { kNone, kEmpty, kFull };
   /// What the fast paths do not read.
   struct Extent {
-    void** base = nullptr;  ///< Null lies just below it.
-    uint16_t longest = 0;
-    bool missed = false;  ///< Since the last time that `tick` was true.
+    void** base = nullptr;         ///< Null lies just below it.
+    uint16_t usual = 0;            ///< The length that misses of one kind bring it to.
+    Miss last_miss = Miss::kNone;  ///< Since the last time that `tick` was true.
   };
 
   [[nodiscard]] size_t count(Tag tag) const { return stacks_[tag].top - extents_[tag].base; }
   [[nodiscard]] size_t length(Tag tag) const { return stacks_[tag].limit - extents_[tag].base; }
-  void lengthen(Tag tag);
+  void lengthen(Tag tag, Miss miss);
+  void set_length(Tag tag, size_t new_length);
   void shorten(Tag tag, size_t length);
   void release_oldest(Tag tag, size_t released);
 
   std::array<Stack, kTags> stacks_;
   std::array<Extent, kTags> extents_;
+  size_t excess_bytes_ = 0;  ///< The room of all stacks beyond their usual lengths.
   unsigned ticks_ = 0;
 };
 
