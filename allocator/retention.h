@@ -19,7 +19,7 @@ class Retention {
 
   size_t resident_ = 0;   ///< Used and dirty bytes at the last review.
   size_t purged_ = 0;     ///< Given back lately, and not taken again.
-  size_t allowance_ = 0;  ///< Given back and then taken again: so much more is kept.
+  size_t allowance_ = 0;  ///< Twice what was given back and taken again: so much more is kept.
   size_t idle_ = 0;       ///< The fewest dirty bytes during this second.
   int64_t second_started_ms_ = 0;
 };

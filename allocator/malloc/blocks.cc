@@ -80,7 +80,7 @@ void release_slowly(void* block, Tag tag) {
   if (block == nullptr) return;
   if (tag != kNoSlots) return heap::release_slot(tag, block);
   ArenaSpan* span = span_of(block);
-  span != nullptr ? span->arena->release_large(*span) : heap::mapped_blocks().release(block);
+  span != nullptr ? heap::release_large(*span) : heap::mapped_blocks().release(block);
 }
 
 size_t usable_size_slowly(const void* block) {

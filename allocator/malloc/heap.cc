@@ -12,6 +12,9 @@ namespace {
 constexpr size_t kDefaultPageSize = 64 * kKiB;
 constexpr size_t kMostArenas = 256;
 constexpr size_t kArenasPerProcessor = 2;
+// The threads share this budget for large slots and blocks, but each has the least at any rate.
+constexpr size_t kCacheBudget = 16 * kMiB;
+constexpr size_t kLeastCacheBudget = kMiB;
 // libc frees a few blocks in a thread that has run its destructors. A cache made for those would
 // never be given up, so frees alone earn one only after a while.
 constexpr unsigned kFreesBeforeCaching = 64;
@@ -35,6 +38,7 @@ struct Heap {
   pthread_key_t exit_key = 0;
   size_t most_arenas = 1;
   std::atomic<size_t> arena_count = 0;
+  std::atomic<size_t> thread_count = 0;
   std::atomic<unsigned> forks = 0;
   std::array<Arena*, kMostArenas> arenas{};
   std::array<unsigned, kMostArenas> threads{};  ///< In each arena.
@@ -90,6 +94,8 @@ size_t least_busy_arena() {
                                                                               : index;
 }
 
+size_t cache_budget() { return std::max(kCacheBudget / the.thread_count, kLeastCacheBudget); }
+
 Seat* find_seat() {
   const os::Locked locked(the.mutex);
   if (the.spare_seats == nullptr) {
@@ -107,6 +113,8 @@ Seat* find_seat() {
   seat->taken = true;
   seat->arena = least_busy_arena();
   ++the.threads[seat->arena];
+  ++the.thread_count;
+  seat->cache->set_budget(cache_budget());
   return seat;
 }
 
@@ -114,6 +122,7 @@ void vacate(Seat& seat) {
   seat.cache->flush();
   const os::Locked locked(the.mutex);
   --the.threads[seat.arena];
+  --the.thread_count;
   seat.taken = false;
   seat.next_spare = std::exchange(the.spare_seats, &seat);
 }
@@ -144,6 +153,7 @@ Seat* visit_seat() {
     seat->cache->flush();
   }
   if (seat->cache->tick()) {
+    seat->cache->set_budget(cache_budget());
     the.arenas[seat->arena]->tend();
     arenas()[seat->tended++ % arenas().size()]->tend();  // Its threads may be idle, or gone.
   }
@@ -224,7 +234,9 @@ void* heap::take_slot(SizeClass size_class) {
 void* heap::take_large(const LargeRequest& request) {
   const auto take = [&](Arena& arena) { return arena.take_large(request); };
   const Seat* seat = visit_seat();
-  void* block = take(*the.arenas[seat != nullptr ? seat->arena : 0]);
+  const bool plain = seat != nullptr && request.alignment == 1 && !request.zeroed;
+  void* block = plain ? seat->cache->pop_large(request.bytes) : nullptr;
+  if (block == nullptr) block = take(*the.arenas[seat != nullptr ? seat->arena : 0]);
   return block != nullptr ? block : take_anywhere(take);
 }
 
@@ -235,6 +247,11 @@ void heap::release_slot(Tag tag, void* block) {
       this_thread.seat != nullptr || ++this_thread.uncached_frees > kFreesBeforeCaching;
   Seat* seat = cached ? visit_seat() : nullptr;
   seat != nullptr ? seat->cache->overflow(tag, block) : Arena::release_slots({&block, 1});
+}
+
+void heap::release_large(ArenaSpan& span) {
+  const Seat* seat = this_thread.seat;
+  seat != nullptr ? seat->cache->push_large(span) : span.arena->release_large(span);
 }
 
 bool heap::trim() {

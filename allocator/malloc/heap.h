@@ -25,6 +25,7 @@ namespace heap {
 
 /// For a slot that this thread's cache refused.
 void release_slot(Tag tag, void* block);
+void release_large(ArenaSpan& span);
 
 /// Empties this thread's cache, and gives back every OS page that holds no block. False if
 /// there can be none.

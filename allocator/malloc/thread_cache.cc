@@ -11,7 +11,6 @@ constexpr size_t kBytesPerStack = 128 * kKiB;
 // A short stack of large slots that runs empty and full in turn may grow past that, to this length,
 // while such excess in all stacks is within the budget.
 constexpr size_t kSwingingStack = 32;
-constexpr size_t kExcessBudget = 16 * kMiB;
 constexpr unsigned kTicksPerRound = 1024;
 
 size_t usual_length(Tag tag) {
@@ -63,7 +62,22 @@ void ThreadCache::overflow(Tag tag, void* block) {
   push(tag, block);
 }
 
+void* ThreadCache::pop_large(size_t bytes) {
+  if (large_ == nullptr || large_->bytes != align_up(bytes, page_map.page_size())) return nullptr;
+  return reinterpret_cast<void*>(std::exchange(large_, nullptr)->start);
+}
+
+void ThreadCache::push_large(ArenaSpan& span) {
+  if (&span == large_) misuse::freed_twice(reinterpret_cast<void*>(span.start));
+  span.bytes <= budget_ / 4 ? replace_large(&span) : span.arena->release_large(span);
+}
+
+void ThreadCache::replace_large(ArenaSpan* span) {
+  if (ArenaSpan* old = std::exchange(large_, span)) old->arena->release_large(*old);
+}
+
 void ThreadCache::flush() {
+  replace_large(nullptr);
   for (Tag tag = 0; tag < kTags; ++tag) {
     if (length(tag) != 0) shorten(tag, 0);
   }
@@ -72,6 +86,7 @@ void ThreadCache::flush() {
 
 bool ThreadCache::tick() {
   if (++ticks_ % kTicksPerRound != 0) return false;
+  replace_large(nullptr);
   for (Tag tag = 0; tag < kTags; ++tag) {
     if (std::exchange(extents_[tag].last_miss, Miss::kNone) == Miss::kNone)
       shorten(tag, length(tag) / 2);
@@ -85,7 +100,7 @@ void ThreadCache::lengthen(Tag tag, Miss miss) {
   if (length(tag) < usual) {
     set_length(tag, std::clamp(2 * length(tag), kShortestStack, usual));
   } else if (previous != Miss::kNone && previous != miss && length(tag) < kSwingingStack &&
-             excess_bytes_ < kExcessBudget) {
+             excess_bytes_ < budget_) {
     set_length(tag, length(tag) + 1);
   }
 }

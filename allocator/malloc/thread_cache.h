@@ -18,6 +18,9 @@ class ThreadCache {
   /// Null when out of memory. A cache is never destroyed, but serves one thread after another.
   [[nodiscard]] static ThreadCache* create();
 
+  /// How much the cache may hold of large slots and blocks, beyond its usual stacks.
+  void set_budget(size_t bytes) { budget_ = bytes; }
+
   /// Null when the stack is empty.
   [[gnu::always_inline]] void* pop(SizeClass size_class) {
     Stack& stack = stacks_[size_class];
@@ -46,7 +49,12 @@ class ThreadCache {
   [[nodiscard]] void* refill(SizeClass size_class, Arena& arena);
   /// Pushes what `push` refused.
   void overflow(Tag tag, void* block);
-  /// Frees every slot, and starts again with short stacks.
+  /// The last large block that was freed, if it is of the length that these bytes need.
+  [[nodiscard]] void* pop_large(size_t bytes);
+  /// Keeps a large block of moderate length in place of the last one, and frees any other.
+  void push_large(ArenaSpan& span);
+
+  /// Frees every block, and starts again with short stacks.
   void flush();
   /// Counts a refill or an overflow. True now and then, when it has shortened the unused stacks.
   bool tick();
@@ -73,9 +81,12 @@ class ThreadCache {
   void set_length(Tag tag, size_t new_length);
   void shorten(Tag tag, size_t length);
   void release_oldest(Tag tag, size_t released);
+  void replace_large(ArenaSpan* span);
 
   std::array<Stack, kTags> stacks_;
   std::array<Extent, kTags> extents_;
+  ArenaSpan* large_ = nullptr;
+  size_t budget_ = 0;
   size_t excess_bytes_ = 0;  ///< The room of all stacks beyond their usual lengths.
   unsigned ticks_ = 0;
 };

@@ -82,6 +82,9 @@ std::byte* remap(void* start, size_t bytes, size_t new_bytes) {
 }
 
 std::byte* move_out(void* start, size_t bytes) {
+  // The move would undo mlock for all of the old mapping. This harmless advice fails if it is
+  // locked.
+  if (!advise(start, page_size(), MADV_COLD)) return nullptr;
   return remap_with(MREMAP_MAYMOVE | MREMAP_DONTUNMAP, start, bytes, bytes);
 }
 

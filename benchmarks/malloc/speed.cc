@@ -89,6 +89,13 @@ void large_blocks() {
   churn(64, 40'000, [](Random& random) { return random.of_any_scale(16, 22); });
 }
 
+/// The call alone: one byte of each block is written.
+void scratch_buffers() {
+  for (const size_t bytes : {64 << 10, 256 << 10, 1 << 20, 4 << 20}) {
+    for (int step = 0; step < 1'000'000; ++step) std::free(touch(std::malloc(bytes), 0, 1));
+  }
+}
+
 void huge_blocks() {
   churn(8, 150, [](Random& random) { return random.of_any_scale(22, 26); });
 }
@@ -165,6 +172,7 @@ int main(int argc, char** argv) {
       {"trees", trees},
       {"mixed", mixed_sizes},
       {"large", large_blocks},
+      {"scratch", scratch_buffers},
       {"huge", huge_blocks},
       {"realloc-steps", realloc_by_steps},
       {"realloc-halves", realloc_by_halves},

@@ -2,6 +2,7 @@
 
 #include <csignal>
 #include <new>
+#include <thread>
 
 #include "tests/malloc/support.h"
 
@@ -162,7 +163,8 @@ TEST(Interface, StatisticsFollowWhatIsAllocated) {
 
 void expect_abort(const char* message, void (*misuse)(char* block), size_t bytes) {
   const Outcome child = run_in_child([&] {
-    std::signal(SIGABRT, [](int) { free(malloc(kMiB)); });  // NOLINT(bugprone-signal-handler)
+    std::thread([] {}).join();                                  // From now on, locks are taken.
+    std::signal(SIGABRT, [](int) { free(malloc(5 * kMiB)); });  // NOLINT(bugprone-signal-handler)
     const std::vector<void*> neighbours = filled_blocks(3, bytes);
     misuse(static_cast<char*>(neighbours[1]));
     malloc_trim(0);
@@ -176,7 +178,7 @@ void expect_abort(const char* message, void (*misuse)(char* block), size_t bytes
 void (*const volatile misfree)(void*) = free;
 
 TEST(Misuse, AbortsWithTheNameOfTheFault) {
-  for (const size_t bytes : {size_t{48}, size_t{5000}, kMiB}) {
+  for (const size_t bytes : {size_t{48}, size_t{5000}, kMiB, 5 * kMiB}) {
     expect_abort(
         "double free", [](char* block) { misfree(block), misfree(block); }, bytes);
     expect_abort(

@@ -1,4 +1,5 @@
 // What the heap asks of the kernel, and what it gives back.
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include <barrier>
@@ -46,6 +47,17 @@ TEST(Memory, ReallocMovesAHugeBlockWithoutCopyingIt) {
   EXPECT_LT(resident(), before + 4 * kMiB);
 }
 
+TEST(Memory, ReallocLeavesItsNeighboursLocked) {
+  const size_t bytes = 256 * kKiB;
+  auto* block = static_cast<char*>(filled(2 * bytes));
+  if (mlock(block, 2 * bytes) != 0) GTEST_SKIP() << "this process may not lock 512 KiB";
+  void* moved = realloc(realloc(block, bytes), 600 * kMiB);
+  EXPECT_TRUE(holds_only(moved, bytes, 1));
+  free(moved);
+  EXPECT_EQ(kernel_bytes("Locked"), 2 * bytes);
+  munlockall();
+}
+
 TEST(Memory, FreedPagesGoBackAtOnce) {
   const size_t before = resident();
   for (const size_t bytes : {size_t{200}, 20 * kKiB, 3 * kMiB}) {
@@ -68,7 +80,7 @@ TEST(Memory, PagesThatAreWantedAgainStayUntilTheyIdle) {
   EXPECT_LT(fewest_faults, 100);
   for (int turn = 0; turn < 300 && resident() > before + 8 * kMiB; ++turn) {
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
-    free(malloc(kMiB));
+    free(malloc(5 * kMiB));
   }
   EXPECT_LE(resident(), before + 8 * kMiB);
 }

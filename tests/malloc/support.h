@@ -15,12 +15,12 @@
 namespace cowherd::testing {
 
 /// One of the kernel's totals for this process, in bytes.
-inline size_t kernel_bytes(const std::string& field, const char* file = "/proc/self/smaps_rollup") {
-  std::ifstream lines(file);
+inline size_t kernel_bytes(const std::string& field) {
+  std::ifstream lines("/proc/self/smaps_rollup");
   for (std::string line; std::getline(lines, line);) {
     if (line.starts_with(field + ":")) return std::stoul(line.substr(field.size() + 1)) * kKiB;
   }
-  os::fatal("%s has no %s", file, field.c_str());
+  os::fatal("smaps_rollup has no %s", field.c_str());
 }
 
 inline size_t resident() { return kernel_bytes("Anonymous"); }
