@@ -12,7 +12,7 @@
 namespace cowherd::analyse {
 
 inline const uint64_t kPageBytes = getpagesize();
-inline const int kPageShift = std::countr_zero(kPageBytes);
+inline const int kPageShift = std::countr_zero(static_cast<unsigned>(getpagesize()));
 
 /// An address divided by kPageBytes.
 using PageNumber = uint64_t;
