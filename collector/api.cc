@@ -15,6 +15,13 @@ auto with_lock(cow_heap* heap, Body body) {
 }
 
 Heap& heap_of(cow_thread* thread) { return mutator_of(thread).heap; }
+/// The frames that a collection is about to make have gaps, in which words left by earlier calls
+/// would keep alive what the caller has just let go of.
+[[gnu::noinline]] void clear_stack_below() {
+  char below[1024];
+  explicit_bzero(below, sizeof below);
+}
+
 Visitor& visitor_of(cow_visitor* visitor) { return static_cast<Visitor&>(*visitor); }
 
 }  // namespace
@@ -105,6 +112,7 @@ void cow_unpin(cow_heap* heap, void* object) {
 }
 
 void cow_collect(cow_thread* thread, cow_collection collection) {
+  clear_stack_below();
   heap_of(thread).collect(mutator_of(thread), collection);
 }
 
@@ -112,7 +120,11 @@ bool cow_collect_step(cow_thread* thread, size_t work) {
   return heap_of(thread).step(mutator_of(thread), work);
 }
 
-void cow_prepare_fork(cow_thread* thread) { heap_of(thread).prepare_fork(mutator_of(thread)); }
+void cow_prepare_fork(cow_thread* thread) {
+  clear_stack_below();
+  heap_of(thread).prepare_fork(mutator_of(thread));
+}
+
 void cow_disable(cow_heap* heap) { heap_of(heap).change_disabled(1); }
 void cow_enable(cow_heap* heap) { heap_of(heap).change_disabled(-1); }
 
