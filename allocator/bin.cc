@@ -37,13 +37,6 @@ Span* Bin::take_fullest(size_t buckets) {
   return take_from(kReopened);
 }
 
-Span* Bin::take_emptiest() {
-  for (size_t bucket = 0; bucket < kBuckets; ++bucket) {
-    if (Span* span = take_from(bucket)) return span;
-  }
-  return nullptr;
-}
-
 Span* Bin::next_sealed() {
   Span* span = sealed_cursor_ != nullptr ? sealed_cursor_ : lists_[kSealed].first();
   if (span != nullptr) sealed_cursor_ = span->next;

@@ -22,8 +22,6 @@ class Bin {
 
   /// Removes and returns the fullest span with a slot to fill among the buckets below `buckets`.
   [[nodiscard]] Span* take_fullest(size_t buckets = kBuckets);
-  /// Removes and returns the emptiest span that is not sealed.
-  [[nodiscard]] Span* take_emptiest();
 
   /// Each call gives another of the spans that have sealed holes, in rotation; null if none has.
   [[nodiscard]] Span* next_sealed();

@@ -246,6 +246,12 @@ void PageHeap::trim(size_t keep, size_t most) {
   }
 }
 
+void PageHeap::repack_bitmaps() {
+  bitmaps_.repack([&](auto move) {
+    for_each_span([&](Span& span) { move(span.bits, bitmap_bytes(span.slot_count)); });
+  });
+}
+
 void PageHeap::verify() const {
   dirty_.verify(SpanState::kDirty);
   clean_.verify(SpanState::kClean);

@@ -44,6 +44,9 @@ class PageHeap {
   /// For a plane that is clear in every span.
   void purge_bitmap_plane(size_t plane) { bitmaps_.purge_plane(plane); }
 
+  /// Gives the OS the room of released spans' bitmaps. Nothing may be reading the others.
+  void repack_bitmaps();
+
   [[nodiscard]] SpanPool::Cursor spans() const { return SpanPool::Cursor(descriptors_); }
   template <typename Visit>
   void for_each_span(Visit visit) const {

@@ -46,6 +46,23 @@ void SidePool::release(void* block, size_t bytes) {
   link->next = std::exchange(free_[order_of(bytes)], link);
 }
 
+void* SidePool::copy_planes(void* from, void* to, size_t bytes) const {
+  for (size_t plane = 0; plane < planes_; ++plane) {
+    const uint64_t* source = in_plane(static_cast<uint64_t*>(from), plane);
+    uint64_t* target = in_plane(static_cast<uint64_t*>(to), plane);
+    // A plane that is all zero is not resident, and stays so.
+    if (std::memcmp(target, source, bytes) != 0) std::memcpy(target, source, bytes);
+  }
+  return to;
+}
+
+void SidePool::swap(SidePool& other) {
+  std::swap(free_, other.free_);
+  std::swap(chunks_, other.chunks_);
+  std::swap(chunk_count_, other.chunk_count_);
+  std::swap(chunk_used_, other.chunk_used_);
+}
+
 void SidePool::purge_plane(size_t plane) {
   COWHERD_CHECK(plane != 0 && plane < planes_);
   for (Link* chunk = chunks_; chunk != nullptr; chunk = chunk->next) {

@@ -26,6 +26,25 @@ class SidePool {
   /// The block must be zero again in every plane but the first.
   void release(void* block, size_t bytes);
 
+  /// Moves the blocks in use together, and gives the OS the rest. `for_each_block(move)` calls
+  /// `move(pointer, bytes)` for each. Short of memory, it leaves them where they are.
+  template <typename ForEachBlock>
+  void repack(ForEachBlock for_each_block) {
+    SidePool packed(planes_);
+    bool fits = true;
+    Link* reserved = nullptr;
+    Link** last = &reserved;
+    for_each_block([&](auto*& /*block*/, size_t bytes) {
+      fits = fits && (*last = static_cast<Link*>(packed.allocate(bytes))) != nullptr;
+      if (fits) last = &(*last)->next;
+    });
+    if (!fits) return;
+    for_each_block([&]<typename T>(T*& block, size_t bytes) {
+      block = static_cast<T*>(copy_planes(block, std::exchange(reserved, reserved->next), bytes));
+    });
+    swap(packed);
+  }
+
   static uint64_t* in_plane(uint64_t* block, size_t plane) {
     return block + plane * (kPlaneBytes / sizeof(uint64_t));
   }
@@ -38,6 +57,9 @@ class SidePool {
   struct Link {
     Link* next;
   };
+
+  void* copy_planes(void* from, void* to, size_t bytes) const;
+  void swap(SidePool& other);
 
   size_t planes_;
   std::array<Link*, 19> free_{};  ///< By the logarithm of the size.

@@ -1,6 +1,10 @@
 #include "collector/compactor.h"
 
 #include "collector/profiling.h"
+#include <algorithm>
+#include <span>
+#include <tuple>
+
 #include "collector/watch.h"
 
 namespace cowherd::gc {
@@ -11,16 +15,22 @@ class Compactor {
   explicit Compactor(Space& space) : space_(space) {}
 
   /// In each bin, picks the emptiest blocks for as long as the others have room for their objects.
+  /// Of those under half full it picks by place instead, so that the blocks that stay lie together
+  /// and the side tables of the rest can go back to the OS.
   void pick_sparse_blocks() {
-    AddressTable holes;  // From each bin to its number of free slots.
+    MappedVector<Block*> open;
     space_.for_each_block([&](Block& block) {
-      if (block.link == nullptr || block.sealed()) return;
-      AddressTable::Entry* entry = holes.find(address_of(block.bin));
-      const size_t free = block.slot_count - block.used;
-      entry != nullptr ? entry->value += free : holes.insert(address_of(block.bin), free);
+      if (block.link != nullptr && !block.sealed()) open.push(&block);
     });
-    holes.for_each(
-        [&](uintptr_t bin, size_t free) { pick_in(*reinterpret_cast<Bin*>(bin), free); });
+    std::ranges::sort(open, {}, [](const Block* block) {
+      const uint32_t fullness = std::max(block->used, block->slot_count / 2);
+      return std::tuple(address_of(block->bin), fullness, block->start);
+    });
+    for (Block** first = open.begin(); first != open.end();) {
+      const Bin* bin = (*first)->bin;
+      Block** end = std::find_if(first, open.end(), [&](Block* each) { return each->bin != bin; });
+      pick_among({std::exchange(first, end), end});
+    }
   }
 
   void pick_all_blocks() {
@@ -69,20 +79,14 @@ class Compactor {
     return !block.pinned && !space_.type_of(block).immovable;
   }
 
-  void pick_in(Bin& bin, size_t free_slots) {
-    SpanList passed_over;
-    while (auto* block = static_cast<Block*>(bin.take_emptiest())) {
-      const bool fits = free_slots >= block->slot_count;
-      if (fits && may_move(*block) && sources_.push(block)) {
-        free_slots -= block->slot_count;
-      } else {
-        passed_over.push(*block);
-      }
-      if (!fits) break;
-    }
-    while (Span* block = passed_over.first()) {
-      SpanList::remove(*block);
-      bin.file(*block);
+  void pick_among(std::span<Block*> of_one_bin) {
+    size_t free_slots = 0;
+    for (const Block* block : of_one_bin) free_slots += block->slot_count - block->used;
+    for (Block* block : of_one_bin) {
+      if (free_slots < block->slot_count) return;
+      if (!may_move(*block) || !sources_.push(block)) continue;
+      block->bin->remove(*block);
+      free_slots -= block->slot_count;
     }
   }
 

@@ -136,6 +136,7 @@ void Space::free(Slot object) {
 }
 
 void Space::release_evacuated() {
+  const size_t bytes_before = pages_.used_bytes();
   active_.erase_if([](const Block* block) { return block->evacuated; });
   for_each_block([&](Block& block) {
     if (!block.evacuated) return;
@@ -150,6 +151,13 @@ void Space::release_evacuated() {
     std::fill_n(block.bits, block.word_count(), 0);
     if (settings_.verify == COW_ON) quarantine(block, {0, block.slot_count});
     settle(block);
+  });
+  if (pages_.used_bytes() > bytes_before / 2) return;
+  pages_.repack_bitmaps();
+  ages_.repack([&](auto move) {
+    for (Block* block : active_) {
+      if (block->ages != nullptr) move(block->ages, ages_bytes(*block));
+    }
   });
 }
 

@@ -178,9 +178,9 @@ TEST(Bin, GivesTheFullestSpanFirst) {
   }
   bin.verify();
   EXPECT_EQ(bin.take_fullest(Bin::kBuckets - 1)->used, 900U);
-  EXPECT_EQ(bin.take_emptiest()->used, 10U);
   EXPECT_EQ(bin.take_fullest()->used, 1020U);
   EXPECT_EQ(bin.take_fullest()->used, 500U);
+  EXPECT_EQ(bin.take_fullest()->used, 10U);
   EXPECT_EQ(bin.take_fullest(), nullptr);
 }
 
