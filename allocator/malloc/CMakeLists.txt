@@ -15,10 +15,11 @@ add_library(cowherd_malloc_objects OBJECT
   thread_cache.cc
 )
 cowherd_guest_code(cowherd_malloc_objects)
-# The compiler must not turn malloc and memset into a call of calloc. Exceptions from a new-handler
-# pass through these frames.
+# The compiler must neither turn malloc and memset into a call of calloc, nor inline an operator
+# that the program may replace. Exceptions from a new-handler pass through these frames.
 target_compile_options(cowherd_malloc_objects PRIVATE
-  -fno-builtin-malloc -fno-builtin-calloc -fno-plt -falign-functions=64 -fsized-deallocation -fasynchronous-unwind-tables)
+  -fno-builtin-malloc -fno-builtin-calloc -fsemantic-interposition -fasynchronous-unwind-tables
+  -fsized-deallocation -fno-plt -falign-functions=64)
 
 cowherd_guest_library(cowherd-malloc . $<TARGET_OBJECTS:cowherd_malloc_objects>)
 target_link_libraries(cowherd-malloc PRIVATE cowherd_pages cowherd::os)
