@@ -83,6 +83,8 @@ class CardScanner final : public Visitor {
       type.trace(field_at(start), this);
       if (saw_young_) keep(start);
       if (marker_ != nullptr) marker_->visit_traced(type.trace, field_at(start));
+    } else if (words == ~uint64_t{0} && card - start >= type.tail_from && hand_over(card)) {
+      return;
     } else if (card + std::countr_zero(words) * kWordBytes == start) {
       const size_t near = std::min<size_t>(object.block->slot_size, COW_NEAR_BYTES);
       for (size_t offset = 0; offset < near; offset += kWordBytes) scan_word(type, start, offset);
@@ -90,6 +92,20 @@ class CardScanner final : public Visitor {
       for_each_bit(words, 0,
                    [&](size_t word) { scan_word(type, start, card + word * kWordBytes - start); });
     }
+  }
+
+  /// Leaves a whole card of an array to the young marker's own loop, which is several times faster.
+  bool hand_over(uintptr_t card) const {
+    if (young_marker_ == nullptr ||
+        !young_marker_->stack().push({card + kScanRange, watch::kCardBytes})) {
+      return false;
+    }
+    const auto is_young = [&](void*& field) { return space_.referent(load(&field)).young(); };
+    if (!young_marker_->mode().promotes_all &&
+        std::any_of(field_at(card), field_at(card + watch::kCardBytes), is_young)) {
+      watch::keep(card, ~uint64_t{0});
+    }
+    return true;
   }
 
   /// For a word through which a young object is reached.

@@ -134,6 +134,7 @@ std::optional<Settings> read_settings(const cow_heap_options* options) {
              "a number from 1 to 64") &&
       toggle("generational", s.generational, COW_ON) &&
       toggle("incremental", s.incremental, COW_ON) && toggle("lazy_sweep", s.lazy_sweep, COW_ON) &&
+      toggle("fullest_first", s.fullest_first, COW_ON) &&
       toggle("return_pages", s.return_pages, COW_ON) &&
       toggle("scan_stacks", s.scan_stacks, COW_ON) && toggle("profile", s.profile, COW_OFF) &&
       settle("stress", s.stress, size_t{0}, parse_size, between<size_t>(0, kLargestSize),

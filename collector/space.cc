@@ -45,7 +45,11 @@ Block* Space::take(Type& type, SizeClass size_class, bool even_nearly_full) {
   // A nearly full block costs a visit to the lock, and a sweep, for the sake of a slot or two.
   const size_t buckets = even_nearly_full ? Bin::kBuckets : Bin::kBuckets - 1;
   for (bool searched = false;;) {
-    auto* block = static_cast<Block*>(bin->take_fullest(buckets));
+    Block* block = nullptr;
+    if (settings_.fullest_first == COW_OFF) {
+      block = static_cast<Block*>(bin->take_fullest(1 + turn_++ % buckets));
+    }
+    if (block == nullptr) block = static_cast<Block*>(bin->take_fullest(buckets));
     if (block == nullptr && sweeping_ && !std::exchange(searched, true)) {
       sweep_some(kSlotsToSweepFirst);
       continue;

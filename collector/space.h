@@ -146,6 +146,7 @@ class Space {
   MappedVector<Block*> active_;
   Census census_;
   std::atomic<Block*> doomed_ = nullptr;
+  size_t turn_ = 0;  ///< Without `fullest_first`, the buckets of a bin take turns.
   bool has_forked_ = false;
   uintptr_t lowest_address_ = UINTPTR_MAX;
   uintptr_t highest_address_ = 0;

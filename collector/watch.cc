@@ -44,7 +44,11 @@ void flag(uintptr_t card) {
 
 void remember(uintptr_t word) {
   flag(word);
-  bits_of(word).fetch_and(~bit_of(word / sizeof(void*)));
+  // A third store in order, from the card's start, is taken for the filling of an array.
+  constexpr uint64_t kAllButTwo = ~uint64_t{0b11};
+  const uint64_t bit = bit_of(word / sizeof(void*));
+  const bool filling = bit == 0b100 && bits_of(word).load(std::memory_order_relaxed) == kAllButTwo;
+  bits_of(word).fetch_and(filling ? 0 : ~bit);
 }
 
 void purge(uintptr_t start, size_t bytes) {

@@ -48,13 +48,14 @@ typedef struct cow_heap_options {
   cow_switch generational;  /* Off: every collection is major and immediate. */
   cow_switch incremental;
   cow_switch lazy_sweep;
-  cow_switch return_pages; /* Give empty pages back to the OS. */
-  cow_switch scan_stacks;  /* Off: only registered roots and pins keep objects alive. */
-  cow_switch profile;      /* Keep a row per collection. */
-  const char* stats_file;  /* A line of JSON is appended when the heap or the process ends. */
-  size_t stress;           /* Collect after every so many allocations. */
-  cow_switch verify;       /* Abort at a missing barrier, root or traced field. */
-  cow_switch move_all;     /* Every major collection moves every object that can move. */
+  cow_switch fullest_first; /* Refill fuller pages first, so that sparse ones empty. */
+  cow_switch return_pages;  /* Give empty pages back to the OS. */
+  cow_switch scan_stacks;   /* Off: only registered roots and pins keep objects alive. */
+  cow_switch profile;       /* Keep a row per collection. */
+  const char* stats_file;   /* A line of JSON is appended when the heap or the process ends. */
+  size_t stress;            /* Collect after every so many allocations. */
+  cow_switch verify;        /* Abort at a missing barrier, root or traced field. */
+  cow_switch move_all;      /* Every major collection moves every object that can move. */
 } cow_heap_options;
 
 /* NULL for a bad setting or for lack of memory. `options` may be NULL. */
