@@ -31,6 +31,14 @@ constinit std::atomic<SourceWalker> source_walker = nullptr;
 /// How far mapped memory has fallen. Racing threads only make it less exact.
 constinit std::atomic<size_t> bytes_below_peak = 0;
 constinit std::atomic<int64_t> last_peak_check = 0;
+/// Some of the blocks recorded since the latest fork. Most die young, with nothing to compare.
+constinit std::atomic<uintptr_t> newborns[512] = {};
+
+uintptr_t newborn(Level level, Block block) { return block.address + static_cast<size_t>(level); }
+
+std::atomic<uintptr_t>& newborn_entry(uintptr_t address) {
+  return newborns[address / 16 % std::size(newborns)];
+}
 
 uint64_t next_random() {
   uint64_t bits = this_thread.random += 0x9e3779b97f4a7c15;
@@ -108,6 +116,7 @@ Record record_of(Kind kind, Level level, Block block) {
 /// `bytes` is where the contents of `block` can be read now.
 void send_contents(Level level, Block block, uintptr_t bytes) {
   if (!has_forked || block.size > kLargestCompared) return;
+  if (newborn_entry(block.address).load(std::memory_order_relaxed) == newborn(level, block)) return;
   const uintptr_t end = block.address + block.size;
   for (uintptr_t start = block.address; start < end;) {
     const uintptr_t stop = std::min(end, align_up(start + 1, kLargestPayload));
@@ -144,6 +153,9 @@ void draw_and_send(Level level, Block block, uintptr_t caller, uint8_t flags, co
   if (!channel::is_open() || !set_of(level).insert(block.address)) return;
 
   Record record = record_of(Kind::kAllocate, level, block);
+  if ((flags & kInPlace) == 0) {
+    newborn_entry(block.address).store(newborn(level, block), std::memory_order_relaxed);
+  }
   record.flags = flags | (sampled ? kSampled : 0);
   start_if_safe(caller);
   if (!sampled) thread.bytes_until_boost -= size;
@@ -169,7 +181,10 @@ void start(const Settings& given) {
   settings = {given.sample_bytes, ready};
 }
 
-void before_fork() { has_forked = true; }
+void before_fork() {
+  has_forked = true;
+  for (std::atomic<uintptr_t>& entry : newborns) entry.store(0, std::memory_order_relaxed);
+}
 
 void after_fork_in_child() { seed_thread(); }
 

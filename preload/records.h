@@ -114,7 +114,7 @@ inline constexpr uint16_t kNoStack = UINT16_MAX;
 inline constexpr size_t kDeepestStack = 96;
 inline constexpr size_t kDeepestSource = 160;
 /// Native frames kept below a source line. Those further out are mostly the interpreter's own.
-inline constexpr size_t kDeepestBelowSource = 12;
+inline constexpr size_t kDeepestBelowSource = 8;
 
 /// kType is no call: its `function` names the type of the object.
 enum class SourceLanguage : uint8_t { kRuby, kPython, kType };

@@ -11,7 +11,7 @@ namespace {
 
 // From 3.13, a tracer is told of every new object.
 
-using Tracer = int (*)(const void* object, int event, void* data);
+using Tracer = int (*)(void* object, int event, void* data);
 constexpr int kObjectMade = 0;
 /// What the cycle collector keeps in front of a container.
 constexpr size_t kLinkBytes = 16;
@@ -26,7 +26,7 @@ constinit struct {
   const void* dict_type;
 } api{};
 
-int trace(const void* object, int event, void* /*unused*/) {
+int trace(void* object, int event, void* /*unused*/) {
   if (event != kObjectMade) return 0;
   const auto* type = field_at<const void*>(object, kTypeOffset);
   const bool is_container =
@@ -34,7 +34,7 @@ int trace(const void* object, int event, void* /*unused*/) {
   if (!is_container && type != api.float_type && type != api.int_type) return 0;
   const size_t before = is_container ? kLinkBytes : 0;
   const size_t items = type == api.tuple_type ? field_at<size_t>(object, kLengthOffset) : 0;
-  observe_birth(static_cast<const char*>(object) - before,
+  observe_birth(static_cast<char*>(object) - before,
                 before + field_at<size_t>(type, kBasicSizeOffset) + items * sizeof(void*),
                 COWHERD_CALLER);
   return 0;

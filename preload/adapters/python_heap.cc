@@ -39,40 +39,39 @@ constinit thread_local const void* newest_block = nullptr;
 
 uintptr_t slot_of(const void* block) { return address_of(block) - guard_before; }
 
-[[gnu::noinline]] void record(recorder::Block slot, uintptr_t caller, uint8_t flags) {
+/// Returns `block`, so that a hook can jump here and leave libunwind one frame less to pass.
+[[gnu::noinline]] void* record(void* block, size_t slot_bytes, uintptr_t caller, uint8_t flags) {
   in_hook = true;
-  recorder::record_allocation(Level::kObject, slot, caller, flags);
+  recorder::record_allocation(Level::kObject, {slot_of(block), slot_bytes}, caller, flags);
   in_hook = false;
+  return block;
 }
 
-[[gnu::always_inline]] inline void observe_allocation(const void* block, size_t bytes,
-                                                      uintptr_t caller, uint8_t flags = 0) {
+[[gnu::always_inline]] inline void* observe_allocation(void* block, size_t bytes, uintptr_t caller,
+                                                       uint8_t flags = 0) {
   bytes += guard_bytes;
   // pymalloc also leaves requests for no bytes to malloc.
-  if (bytes - 1 >= kLargestSlot || block == nullptr) return;
-  const recorder::Block slot{slot_of(block), align_up(bytes, kSlotStep)};
-  if (recorder::wants(slot)) [[unlikely]] {
-    record(slot, caller, flags);
+  if (bytes - 1 >= kLargestSlot || block == nullptr) return block;
+  bytes = align_up(bytes, kSlotStep);
+  if (recorder::wants({slot_of(block), bytes})) [[unlikely]] {
+    return record(block, bytes, caller, flags);
   }
+  return block;
 }
 
 /// Always inlined into a hook, so that the stack starts in the interpreter.
 [[gnu::always_inline]] inline void* observed(void* block, size_t bytes, uint8_t flags = 0) {
-  observe_allocation(block, bytes, COWHERD_CALLER, flags);
   newest_block = block;
-  return block;
+  return observe_allocation(block, bytes, COWHERD_CALLER, flags);
 }
 
-/// Returns whether the block was a recorded one.
-[[gnu::always_inline]] inline bool observe_release(const void* block) {
-  const uintptr_t slot = slot_of(block);
-  if (!recorder::is_tracked(Level::kObject, slot)) [[likely]] {
-    return false;
-  }
+bool is_tracked(const void* block) { return recorder::is_tracked(Level::kObject, slot_of(block)); }
+
+void record_release(const void* block) {
   // `cowherd` knows the size, and needs only enough bytes that are sure to be readable.
+  const uintptr_t slot = slot_of(block);
   const size_t bytes = std::min(kLargestSlot, align_up(slot + 1, 4 * kKiB) - slot);
   recorder::record_release(Level::kObject, {slot, bytes});
-  return true;
 }
 
 void* allocate(void* context, size_t bytes) {
@@ -84,7 +83,8 @@ void* allocate_zeroed(void* context, size_t count, size_t bytes) {
 }
 
 void* resize(void* context, void* block, size_t bytes) {
-  const bool was_tracked = observe_release(block);
+  const bool was_tracked = is_tracked(block);
+  if (was_tracked) record_release(block);
   const int64_t countdown = recorder::this_thread.bytes_until_sample;
   void* resized = pymalloc.resize(context, block, bytes);
   if (resized == nullptr && was_tracked) recorder::record_restored(Level::kObject, slot_of(block));
@@ -97,8 +97,15 @@ void* resize(void* context, void* block, size_t bytes) {
   return observed(resized, bytes, resized == block ? kInPlace : 0);
 }
 
+[[gnu::noinline]] void release_tracked(void* context, void* block) {
+  record_release(block);
+  pymalloc.release(context, block);
+}
+
 void release(void* context, void* block) {
-  observe_release(block);
+  if (is_tracked(block)) [[unlikely]] {
+    return release_tracked(context, block);
+  }
   pymalloc.release(context, block);
 }
 
@@ -129,9 +136,9 @@ bool hook_heap() {
 
 bool is_in_heap_hook() { return in_hook; }
 
-void observe_birth(const void* block, size_t bytes, uintptr_t caller) {
+void observe_birth(void* block, size_t bytes, uintptr_t caller) {
   if (std::exchange(newest_block, nullptr) == block) return;
-  observe_release(block);
+  if (is_tracked(block)) record_release(block);
   observe_allocation(block, bytes, caller);
 }
 

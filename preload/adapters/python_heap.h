@@ -15,6 +15,6 @@ bool hook_heap();
 [[nodiscard]] bool is_in_heap_hook();
 
 /// For a new object, which may be in the block of a dead one that never went back to pymalloc.
-void observe_birth(const void* block, size_t bytes, uintptr_t caller);
+void observe_birth(void* block, size_t bytes, uintptr_t caller);
 
 }  // namespace cowherd::preload::adapters::python
