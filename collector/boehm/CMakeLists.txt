@@ -6,7 +6,7 @@ endif()
 # The folder is private, so that this library never shadows the system's unasked.
 cowherd_guest_library(cowherd_boehm cowherd/boehm
   allocation_api.cc finalizers.cc heap.cc heap_api.cc kinds.cc lifecycle.cc links.cc marking_api.cc
-  sizing.cc stacks.cc static_roots.cc thread.cc thread_api.cc weak_api.cc world.cc
+  sizing.cc stacks.cc static_roots.cc supply.cc thread_api.cc weak_api.cc world.cc
   $<TARGET_OBJECTS:cowherd_gc_core> $<TARGET_OBJECTS:cowherd_pages> $<TARGET_OBJECTS:cowherd_os>)
 target_include_directories(cowherd_boehm PRIVATE ../include)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -12,10 +12,6 @@ using namespace cowherd::gc::boehm;
 
 namespace {
 
-/// How much one list of objects holds. Its links should still be in the nearest cache when used.
-constexpr size_t kListBytes = 4 * kKiB;
-constexpr size_t kPrefetchBytes = 256;
-
 void print_warning(const char* format, uintptr_t argument) {
   std::fprintf(stderr, format, argument);
 }
@@ -34,51 +30,33 @@ size_t slot_bytes(size_t bytes) {
   return GC_oom_fn(bytes);
 }
 
-[[gnu::noinline]] void* give_up_run(Thread& self, Kind kind, size_t bytes) {
-  static_cast<void>(self.end_allocating(nullptr));
+[[gnu::noinline]] void* leave_fast_path(Thread& self, Kind kind, size_t bytes) {
+  self.end_allocating();
   return allocate_slowly(kind, bytes);
 }
 
 [[gnu::always_inline]] inline void* allocate(Kind kind, size_t bytes) {
   Thread* self = this_thread;
-  if (self == nullptr || bytes >= COW_INLINE_BYTES || type_of(kind) >= self->type_limit)
-      [[unlikely]] {
+  if (self == nullptr || bytes >= Supply::kLargestQuick) [[unlikely]] {
     return allocate_slowly(kind, bytes);
   }
   self->begin_allocating();
-  cow_run& run = self->runs[align_down(bytes + padding, kGranule) / kWordBytes][type_of(kind)];
-  char* object = run.next;
-  if (object == run.end) [[unlikely]] {
-    return give_up_run(*self, kind, bytes);
+  void* object = self->take_quickly(kind, align_down(bytes + padding, kGranule));
+  if (object == nullptr) [[unlikely]] {
+    return leave_fast_path(*self, kind, bytes);
   }
-  run.next = object + run.slot_size;
-  // The others were brought into the cache by zeroing them.
-  if (kind == kAtomic) __builtin_prefetch(object + kPrefetchBytes, 1);
   return self->end_allocating(object);
 }
 
-/// Appends to `first` the objects that the thread has at hand, and stores the list. All that
-/// happens between two collections, since nothing traces the links of atomic objects.
-void finish_list(Thread& self, Kind kind, size_t bytes, void* first, void** list) {
-  self.begin_allocating();
-  void* last = first;
-  if (bytes <= COW_INLINE_BYTES && type_of(kind) < self.type_limit) {
-    cow_run& run = self.runs[bytes / kWordBytes][type_of(kind)];
-    for (size_t listed = 0; listed < kListBytes;) {
-      char* object = static_cast<char*>(self.take(kind, size_class_of(bytes)));
-      if (object == nullptr) break;
-      store(std::exchange(last, object), address_of(object));
-      char* const end = run.end;
-      const size_t step = run.slot_size;
-      listed += bytes + (end - run.next);
-      for (object = std::exchange(run.next, end); object != end; object += step) {
-        store(std::exchange(last, object), address_of(object));
-      }
-    }
+void release(Block& block, void* object) {
+  Thread* self = this_thread;
+  // Linking an object into a list would copy a page that is shared.
+  if (self == nullptr || block.bin == nullptr || kind_of(block) >= kPlainKinds || block.sealed()) {
+    return heap().free(block, object);
   }
-  store(last, 0);
-  *list = first;
-  static_cast<void>(self.end_allocating(nullptr));
+  self->begin_allocating();
+  self->put_back(block, object);
+  self->end_allocating();
 }
 
 Slot object_at(const void* address) { return heap().space().slot_at(address_of(address)); }
@@ -136,11 +114,14 @@ GC_EXPORT void* GC_malloc_explicitly_typed(size_t bytes, Descriptor descriptor) 
 GC_EXPORT void GC_generic_malloc_many(size_t bytes, Kind kind, void** list) {
   bytes = std::max(kGranule, align_up(std::min(bytes, SIZE_MAX / 2), kGranule));
   void* first = heap().allocate(kind, bytes);
-  if (first != nullptr && this_thread != nullptr) {
-    return finish_list(*this_thread, kind, bytes, first, list);
+  Thread* self = this_thread;
+  // No collection may come before the list is stored, since atomic objects' links are not traced.
+  if (self != nullptr) self->begin_allocating();
+  if (first != nullptr) {
+    store(first, self != nullptr ? address_of(self->take_list(kind, bytes)) : 0);
   }
-  if (first != nullptr) store(first, 0);
   *list = first;
+  if (self != nullptr) self->end_allocating();
 }
 
 GC_EXPORT void* GC_malloc_many(size_t bytes) {
@@ -173,7 +154,7 @@ GC_EXPORT char* GC_strndup(const char* text, size_t most) {
 }
 
 GC_EXPORT void GC_free(void* object) {
-  if (object != nullptr) heap().free(block_of("GC_free", object), object);
+  if (object != nullptr) release(block_of("GC_free", object), object);
 }
 
 GC_EXPORT void* GC_realloc(void* object, size_t bytes) {
@@ -191,7 +172,7 @@ GC_EXPORT void* GC_realloc(void* object, size_t bytes) {
       block.bin == nullptr && !block.zeroes && bytes >= room && bytes - room < room / 8;
   void* moved = bytes != 0 ? allocate(kind_of(block), creeps ? room + room / 8 : bytes) : nullptr;
   if (moved != nullptr) std::memcpy(moved, object, std::min(bytes, room));
-  if (moved != nullptr || bytes == 0) heap().free(block, object);
+  if (moved != nullptr || bytes == 0) release(block, object);
   return moved;
 }
 

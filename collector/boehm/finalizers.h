@@ -26,7 +26,7 @@ struct Finalizer {
 class Finalizers {
  public:
   /// About what one costs in the tables.
-  static constexpr size_t kBytesEach = sizeof(Finalizer) + 2 * sizeof(AddressTable::Entry);
+  static constexpr size_t kBytesEach = 2 * sizeof(Finalizer) + 4 * sizeof(AddressTable::Entry);
 
   /// A null function removes the object's finalizer. Returns the one that it had, which is all
   /// null if it had none, or nothing for lack of memory.

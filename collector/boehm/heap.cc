@@ -9,6 +9,8 @@
 namespace cowherd::gc::boehm {
 namespace {
 
+constexpr size_t kCollectionsPerTrim = 8;
+
 void scan_by_descriptor(void* object, cow_visitor* visitor) {
   heap().kinds().scan(heap().space().slot_at(address_of(object)), static_cast<Visitor&>(*visitor));
 }
@@ -75,6 +77,7 @@ void* Heap::allocate(Kind kind, size_t bytes) {
     const os::Locked locked(lock_);
     if (!space_.types().has(type_of(kind))) os::fatal("%u is not a kind of object", kind);
     charge(supply.take_uncharged() + (large ? bytes : 0));
+    if (large) largest_request_ = std::max(largest_request_, bytes);
     const uintptr_t before = GC_gc_no;
     if (collector_.policy().collection_due()) {
       collect_locked();
@@ -108,14 +111,6 @@ void* Heap::allocate_locked(Supply& supply, Kind kind, size_t bytes, bool last_r
 }
 
 void Heap::free(Block& block, void* object) {
-  Thread* self = this_thread;
-  // Linking an object into a list would copy a page that is shared.
-  if (self != nullptr && block.bin != nullptr && kind_of(block) < kPlainKinds && !block.sealed()) {
-    self->begin_allocating();
-    self->put_back(block, object);
-    static_cast<void>(self->end_allocating(nullptr));
-    return;
-  }
   const os::Locked locked(lock_);
   if (block.bin != nullptr) {
     freed_.push(address_of(object));
@@ -152,7 +147,7 @@ void Heap::collect_locked(bool returning_memory) {
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
   if (on_collection_start != nullptr) on_collection_start();
   // libgc promises a program without threads that its mark procedures run on one thread.
-  const bool shared = is_worth_sharing(effort_) && (threads_allowed || !kinds_.has_procedures());
+  const bool shared = is_worth_sharing(effort_, threads_allowed) && (threads_allowed || !kinds_.has_procedures());
   collector_.team().set_resting(!shared);
   if (shared) collector_.team().start_early();
   // A thread that is not registered has no roots, but the one that collects gets the benefit.
@@ -174,27 +169,42 @@ void Heap::collect_locked(bool returning_memory) {
   const size_t capacity = collector_.policy().capacity();
   collector_.sweep_some(SIZE_MAX);
   resize(returning_memory ? 0 : capacity);
-  space_.trim(returning_memory ? 0 : collector_.policy().bytes_worth_keeping());
+  if (returning_memory) {
+    space_.trim(0);
+  } else if (GC_gc_no % kCollectionsPerTrim == 0) {
+    // A large object overshoots the capacity, and needs its pages in one piece.
+    space_.trim(collector_.policy().bytes_worth_keeping() + 2 * std::exchange(largest_request_, 0));
+  }
   wipe_stack();
   pthread_setcancelstate(cancel_state, nullptr);
 }
 
 void Heap::collect_while_stopped() {
-  retire(shared_supply_);
-  for (Thread* each = world.first(); each != nullptr; each = each->next) retire(*each);
-  for (const uintptr_t address : std::exchange(freed_, {})) {
+  const auto for_each_supply = [&](auto visit) {
+    visit(shared_supply_);
+    for (Thread* each = world.first(); each != nullptr; each = each->next) visit(*each);
+  };
+  for_each_supply([&](Supply& supply) {
+    supply.retire(space_);
+    charge(supply.take_uncharged());
+  });
+  // Only now is no block taken.
+  const auto free_now = [&](uintptr_t address) {
     const Slot object = space_.slot_at(address);
-    if (!object.allocated()) continue;
+    if (!object.allocated()) return;
     profiling::freeing(object);
     space_.free(object);
-  }
+  };
+  for_each_supply([&](Supply& supply) { supply.take_spare(free_now); });
+  std::ranges::for_each(std::exchange(freed_, {}), free_now);
   space_.set_deepest_offset(GC_all_interior_pointers != 0 ? SIZE_MAX : displacement_);
   collector_.collect_major(false);
   ++GC_gc_no;
 }
 
 void Heap::retire(Supply& supply) {
-  supply.retire(space_, freed_);
+  supply.retire(space_);
+  supply.take_spare([&](uintptr_t address) { freed_.push(address); });
   charge(supply.take_uncharged());
 }
 
@@ -215,7 +225,8 @@ Visitor& Heap::root_visitor() const {
 }
 
 void Heap::visit_roots(Visitor& visitor) {
-  root_bytes_ = roots.visit(visitor);
+  // Only verifying and compacting, which are off, have other visitors.
+  root_bytes_ = roots.push(static_cast<Marker&>(visitor));
   for (const Thread* each = world.first(); each != nullptr; each = each->next) {
     root_bytes_ += visit_stack(*each, space_, roots, visitor);
   }

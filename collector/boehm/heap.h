@@ -35,6 +35,7 @@ class Heap {
 
   /// Null when there is no memory. `bytes` is a multiple of the granule, and not zero.
   [[nodiscard]] void* allocate(Kind kind, size_t bytes);
+  /// A small object stays allocated until the next collection.
   void free(Block& block, void* object);
   void collect(bool returning_memory);
   /// Returns whether it did.
@@ -79,7 +80,7 @@ class Heap {
   Kinds kinds_;
   Collector collector_;
   Supply shared_supply_;           ///< For the threads that are not registered.
-  MappedVector<uintptr_t> freed_;  ///< Freed by hand, and allocated until the next collection.
+  MappedVector<uintptr_t> freed_;  ///< Freed or spare, and allocated until the next collection.
   Visitor* root_visitor_ = nullptr;
   StackBounds unregistered_stack_;  ///< In use by a collecting thread that is not registered.
   size_t displacement_ = 0;
@@ -87,6 +88,7 @@ class Heap {
   Effort effort_;  ///< Of the last collection.
   size_t root_bytes_ = 0;
   size_t total_bytes_ = 0;
+  size_t largest_request_ = 0;  ///< Since the last trim.
   std::atomic<size_t> allocations_ = 0;  ///< Counted in stress mode only.
 };
 

@@ -16,6 +16,9 @@ inline bool is_dead(const Space& space, uintptr_t address) {
 /// Guarded by the heap's lock.
 class Links {
  public:
+  /// About what one costs in the table.
+  static constexpr size_t kBytesEach = 4 * sizeof(AddressTable::Entry);
+
   [[nodiscard]] Result add(void** link, const void* target);
   [[nodiscard]] Result move(void** link, void** new_link);
   /// Returns whether the link was registered.

@@ -50,8 +50,9 @@ size_t room_after(const Effort& effort, size_t capacity) {
 }
 
 // A process's first extra thread also makes its malloc and stdio take locks from then on.
-bool is_worth_sharing(const Effort& effort) {
-  return effort.scanned_bytes >= (__libc_single_threaded != 0 ? 16 : 4) * kMiB;
+bool is_worth_sharing(const Effort& effort, bool threads_expected) {
+  const bool first_thread = !threads_expected && __libc_single_threaded != 0;
+  return effort.scanned_bytes + effort.root_bytes >= (first_thread ? 16 : 1) * kMiB;
 }
 
 }  // namespace cowherd::gc::boehm

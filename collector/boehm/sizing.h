@@ -19,6 +19,6 @@ struct Effort {
 [[nodiscard]] size_t room_after(const Effort& effort, size_t capacity);
 
 /// Whether other threads would make the next collection shorter by more than they cost.
-[[nodiscard]] bool is_worth_sharing(const Effort& effort);
+[[nodiscard]] bool is_worth_sharing(const Effort& effort, bool threads_expected);
 
 }  // namespace cowherd::gc::boehm

@@ -69,7 +69,9 @@ size_t visit_stack(const Thread& thread, const Space& space, const StaticRoots& 
   if (const Slot object = space.slot_at(top)) {
     visitor.visit_word_conservatively(top);
     bytes += visit_range(visitor, top, object.address() + object.block->slot_size);
-  } else if (!roots.holds(top)) {
+  } else if (const uintptr_t root_end = roots.end_of(top)) {
+    bytes += visit_range(visitor, top, root_end);  // Here pointers into objects count too.
+  } else {
     const uintptr_t last = mapping_around(top).end;
     const bool grown = last >= thread.own_stack.end && top < thread.own_stack.lowest;
     bytes += visit_range(visitor, top, grown ? last : std::min(last, top + kDeepestUnknownStack));

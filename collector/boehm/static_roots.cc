@@ -64,17 +64,24 @@ void StaticRoots::for_each_range(Visit visit) const {
   dl_iterate_phdr(visit_segments<decltype(visit_unless_excluded)>, &visit_unless_excluded);
 }
 
-bool StaticRoots::holds(uintptr_t address) const {
-  bool found = false;
-  for_each_range([&](uintptr_t begin, uintptr_t end) { found |= address - begin < end - begin; });
+uintptr_t StaticRoots::end_of(uintptr_t address) const {
+  uintptr_t found = 0;
+  for_each_range([&](uintptr_t begin, uintptr_t end) {
+    if (address >= begin && address < end) found = end;
+  });
   return found;
 }
 
-size_t StaticRoots::visit(Visitor& visitor) const {
+size_t StaticRoots::push(Marker& marker) const {
   size_t bytes = 0;
   for_each_range([&](uintptr_t begin, uintptr_t end) {
-    visitor.visit_conservatively(align_up(begin, kWordBytes), align_down(end, kWordBytes));
+    begin = align_up(begin, kWordBytes);
+    end = align_down(end, kWordBytes);
+    if (begin >= end) return;
     bytes += end - begin;
+    if (!marker.stack().push({begin + kScanConservative, end - begin})) {
+      marker.visit_conservatively(begin, end);
+    }
   });
   return bytes;
 }

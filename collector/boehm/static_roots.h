@@ -3,8 +3,7 @@
 
 #include <link.h>
 
-#include "collector/address_table.h"
-#include "collector/visitor.h"
+#include "collector/marker.h"
 
 namespace cowherd::gc::boehm {
 
@@ -15,10 +14,12 @@ class StaticRoots {
   /// Removes the added ranges that lie wholly within this one.
   void remove(uintptr_t begin, uintptr_t end);
   void exclude(uintptr_t begin, uintptr_t end);
-  [[nodiscard]] bool holds(uintptr_t address) const;
+  /// The end of the root that holds the address, or zero.
+  [[nodiscard]] uintptr_t end_of(uintptr_t address) const;
 
-  /// Only within `with_libraries_held`. Returns the bytes scanned.
-  size_t visit(Visitor& visitor) const;
+  /// Only within `with_libraries_held`. They become work that other markers can share. Returns
+  /// their size in bytes.
+  size_t push(Marker& marker) const;
 
  private:
   struct Range {

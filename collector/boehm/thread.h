@@ -3,33 +3,10 @@
 
 #include <pthread.h>
 
-#include "collector/boehm/kinds.h"
-#include "collector/runs.h"
+#include "collector/boehm/supply.h"
 #include "collector/stack.h"
 
 namespace cowherd::gc::boehm {
-
-/// Allocation without the heap's lock: the collector's runs, and the objects that were freed by
-/// hand. Those stay allocated until they are used again or retired, so freeing writes no bitmap.
-class Supply : public Runs {
- public:
-  using Runs::Runs;
-
-  /// Null when the thread needs another block.
-  [[nodiscard]] void* take(Kind kind, SizeClass size_class);
-  /// For a small object of a plain kind.
-  void put_back(const Block& block, void* object) {
-    void*& first = freed_[kind_of(block)][size_class_of(block.slot_size)];
-    store(object, address_of(first));
-    COW_KEEP_ORDER();
-    first = object;
-  }
-  /// Needs the heap's lock. Lists the freed objects, for when no block is taken.
-  void retire(Space& space, MappedVector<uintptr_t>& freed);
-
- private:
-  std::array<std::array<void*, kSizeClasses>, kPlainKinds> freed_{};
-};
 
 struct Thread : Supply {
   using Supply::Supply;
@@ -39,7 +16,7 @@ struct Thread : Supply {
     allocating.store(true, std::memory_order_relaxed);
     COW_KEEP_ORDER();
   }
-  [[nodiscard]] void* end_allocating(void* result) {
+  void* end_allocating(void* result = nullptr) {
     COW_KEEP_ORDER();
     allocating.store(false, std::memory_order_relaxed);
     COW_KEEP_ORDER();

@@ -23,6 +23,12 @@ void register_finalizer(void* object, FinalizerFunction function, void* data,
   if (old_data != nullptr) *old_data = old->data;
 }
 
+Result add_link(Links& links, void** link, const void* target) {
+  const os::Locked locked(heap().lock());
+  heap().collector().policy().charge(Links::kBytesEach);
+  return links.add(link, target);
+}
+
 }  // namespace
 
 int GC_finalize_on_demand = 0;
@@ -55,8 +61,7 @@ GC_EXPORT int GC_should_invoke_finalizers() { return heap().finalizers.any_queue
 GC_EXPORT int GC_invoke_finalizers() { return heap().run_finalizers(); }
 
 GC_EXPORT Result GC_general_register_disappearing_link(void** link, const void* target) {
-  const os::Locked locked(heap().lock());
-  return heap().short_links.add(link, target);
+  return add_link(heap().short_links, link, target);
 }
 GC_EXPORT Result GC_register_disappearing_link(void** link) {
   const Slot holder = heap().space().slot_at(address_of(link));
@@ -74,8 +79,7 @@ GC_EXPORT int GC_unregister_disappearing_link(void** link) {
 }
 
 GC_EXPORT Result GC_register_long_link(void** link, const void* target) {
-  const os::Locked locked(heap().lock());
-  return heap().long_links.add(link, target);
+  return add_link(heap().long_links, link, target);
 }
 GC_EXPORT Result GC_move_long_link(void** link, void** new_link) {
   const os::Locked locked(heap().lock());

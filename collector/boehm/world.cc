@@ -40,6 +40,14 @@ void on_signal(int number) {
 
 }  // namespace
 
+constinit thread_local Thread* this_thread = nullptr;
+
+void* Thread::stop_now(void* result) {
+  stop_put_off.store(false, std::memory_order_relaxed);
+  raise(World::signal_number);
+  return result;
+}
+
 // The one that libgc uses, which programs therefore keep clear of.
 constinit int World::signal_number = SIGPWR;
 
