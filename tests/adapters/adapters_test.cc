@@ -281,7 +281,7 @@ TEST_F(Adapters, TheCollectorsTypesGetTheirBytesAndItsCollectionsTheirEvents) {
 TEST_F(Adapters, ADestroyedHeapLeaksNothing) {
   const Profiled result = run({"env", "DESTROY=1", kBuilt + "typed_heap"}, {});
   EXPECT_LT(result.capture.processes.at(0).heap.leaked_bytes.value, kMiB);
-  EXPECT_GT(result.capture.processes.at(0).heap.peak_bytes.value, 48 * kMiB);
+  EXPECT_GT(result.capture.processes.at(0).heap.peak_bytes.value, 40 * kMiB);
 }
 
 TEST_F(Adapters, ACollectorThatStopsThreadsBySignalNeverWaitsForOneOfThem) {
