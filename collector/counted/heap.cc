@@ -94,7 +94,6 @@ Block* Heap::adopt(Span* span, cow_type type) {
   block.is_class = is_class_[type - 1];
   block.searched = block.type->has_references();
   review_free_pages();
-  if (pages_.used_bytes() >= collect_at_bytes_ && !collection_due()) due_ = true;
   return &block;
 }
 
@@ -103,6 +102,7 @@ void Heap::lend(Block& block, SlotRange slots) {
   block.used += slots.size();
   stats_.live_objects += slots.size();
   stats_.live_bytes += slots.size() * block.slot_size;
+  if (stats_.live_bytes >= collect_at_bytes_ && !collection_due()) due_ = true;
 }
 
 void Heap::give_back(Shelf::Word word) {
@@ -146,7 +146,7 @@ void Heap::collected(size_t objects, uint64_t pause_ns) {
 
 void Heap::collect_after_growing(double share) {
   const auto growth = static_cast<size_t>(static_cast<double>(stats_.live_bytes) * share);
-  collect_at_bytes_ = pages_.used_bytes() + std::max(growth, kLeastGrowth);
+  collect_at_bytes_ = stats_.live_bytes + std::max(growth, kLeastGrowth);
   due_ = false;
 }
 

@@ -38,7 +38,7 @@ class Heap {
   /// Needs no lock.
   [[nodiscard]] bool collection_due() const { return due_.load(std::memory_order_relaxed); }
   void collected(size_t objects, uint64_t pause_ns);
-  /// Makes a collection due when the heap has grown by this share of its size.
+  /// Makes a collection due when the live bytes have grown by this share.
   void collect_after_growing(double share);
   [[nodiscard]] cow_counted_stats stats() const;
 

@@ -112,10 +112,12 @@ TEST(CountedHeap, FreesALongChainAndALongRingWithoutRecursion) {
 
 TEST(CountedHeap, CollectsCyclesByItselfAsItGrows) {
   const cow_type type = new_type(1);
-  for (size_t bytes = 0; bytes < 24 * kMiB; bytes += 256) {
+  std::vector<void*> survivors(1000);  // One on nearly every page.
+  for (size_t turn = 0; turn < 40 * kMiB / 256; ++turn) {
     if (__libc_single_threaded == 0) cow_counted_enter();  // A sanitizer may have a thread.
     void** cell = new_cell(type, nullptr, 256);
     *cell = cell;
+    if (turn % 100 == 0) cow_assign(&survivors[turn / 100 % survivors.size()], cell);
     if (__libc_single_threaded == 0) cow_counted_leave();
   }
   EXPECT_LT(cow_counted_heap_stats().heap_bytes, 8 * kMiB);

@@ -9,6 +9,7 @@
 #include <map>
 #include <mutex>
 #include <random>
+#include <span>
 #include <thread>
 #include <unordered_set>
 
@@ -159,6 +160,27 @@ TEST(Counted, CollectsCyclesThroughContainersAndShowsNoDestructorADeadObject) {
   EXPECT_EQ(cow_counted_collect(), 2);
   EXPECT_EQ(deaths, 3);
   EXPECT_EQ(live_objects(), 0);
+}
+
+struct Ring;
+struct Links {
+  Counted<Ring> plain[2];
+  std::array<Counted<Ring>, 2> standard;
+  using References = cow::References<&Links::plain, &Links::standard>;
+};
+struct Ring {
+  std::string name;
+  Links links;
+  using References = cow::References<&Ring::links>;
+};
+
+TEST(Counted, CollectsACycleOfAggregatesThroughArraysAndMembers) {
+  Counted<Ring> ring = make_counted<Ring>("ring");
+  ring->links.plain[1] = ring->links.standard[1] = ring;
+  const auto view = make_counted<std::span<Counted<Ring>>>(ring->links.plain);
+  EXPECT_EQ(cow_counted_collect(), 0);
+  ring.reset();
+  EXPECT_EQ(cow_counted_collect(), 1);
 }
 
 TEST(CountedThreads, AgreeOnACountThatOverflows) {

@@ -169,9 +169,14 @@ struct Owner<T> {
   }
 };
 
-/// A view does not own its items, and the items of a std::filesystem::path are paths again.
+/// Any other range may be a view of items that it does not own.
 template <typename T>
-concept Container = !ListsReferences<T> && std::ranges::range<const T> && !std::ranges::view<T> &&
+concept OwnsItems = kIsArray<T> || requires {
+  typename T::allocator_type;
+};
+/// The items of a JSON value are JSON values again.
+template <typename T>
+concept Container = !ListsReferences<T> && OwnsItems<T> && std::ranges::range<const T> &&
                     !std::same_as<std::ranges::range_value_t<const T>, T>;
 
 template <Container T>
@@ -256,11 +261,14 @@ template <typename T, typename... Arguments>
 
   detail::Construction construction(memory);
   T* object = nullptr;
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
   if constexpr (requires { ::new (memory) Class(std::forward<Arguments>(arguments)...); }) {
     object = ::new (memory) Class(std::forward<Arguments>(arguments)...);
   } else {
     object = ::new (memory) Class{std::forward<Arguments>(arguments)...};
   }
+#pragma GCC diagnostic pop
   construction.memory = nullptr;
   return Counted<T>::adopt(object);
 }
