@@ -31,8 +31,10 @@ void Collector::collect_minor(bool promoting_all) {
   journal_.began(COW_MINOR);
   marker_.set_mode({.scope = Scope::kYoung, .promotes_all = promoting_all});
   marker_.pass_old_to(marking_ ? &old_marker_ : nullptr);
+  marker_.take_visits();
   roots_(marker_);
-  remembered_.scan(marker_);
+  const size_t roots = marker_.take_visits();
+  policy_.set_overhead(roots + remembered_.scan(marker_));
   team_.drain(marker_);
   marker_.finish();
   journal_.marking_ended(COW_MINOR);
@@ -121,6 +123,13 @@ bool Collector::mark_some(size_t work) {
   if (drained) policy_.pay_marking_debt(SIZE_MAX);
   journal_.marked_some(COW_MAJOR);
   return drained;
+}
+
+void Collector::add_huge_array(const Block& block) {
+  remembered_.add_huge_array(block);
+  // All of it is remembered, so marking will hear of what it holds. Left to be marked, a new one
+  // before each minor collection would keep marking from ever ending.
+  if (marking_) block.marks().set(SlotIndex{0});
 }
 
 void Collector::read_huge_arrays(size_t bytes) {

@@ -31,6 +31,7 @@ class Collector {
 
   /// Sweeps about this many slots, and winds up the major collection after the last.
   void sweep_some(size_t slots);
+  void add_huge_array(const Block& block);
   void before_fork();
   void after_fork(bool in_child);
 

@@ -118,7 +118,7 @@ void* Heap::allocate_in_new_block(Mutator& self, cow_type type, size_t bytes,
   self.clearing = nullptr;
   profiling::allocating_large(*block, space_.type_of(*block));
   space_.give_back(*block);
-  if (space_.is_huge_array(*block)) collector_.remembered().add_huge_array(*block);
+  if (space_.is_huge_array(*block)) collector_.add_huge_array(*block);
   return field_at(block->start);
 }
 
@@ -171,7 +171,7 @@ bool Heap::pause_due() {
 void Heap::do_what_is_due(size_t allocated_bytes) {
   const Policy& policy = collector_.policy();
   if (collector_.remembered().has_unread_arrays()) {
-    collector_.read_huge_arrays(std::max(kArrayBytesToReadPerPace, allocated_bytes));
+    collector_.read_huge_arrays(std::max(kArrayBytesToReadPerPace, 2 * allocated_bytes));
     if (collector_.remembered().has_unread_arrays()) return;
   }
   // A step shares a pause with a collection only if it would otherwise fall behind.

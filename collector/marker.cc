@@ -12,6 +12,7 @@ class MarkLoop {
  public:
   static void install(Marker& marker) {
     marker.visit = [](cow_visitor* self, void** field) {
+      ++static_cast<Marker&>(*self).visits_;
       mark<false>(static_cast<Marker&>(*self), load(field));
     };
     marker.drain_ = drain;
@@ -180,6 +181,7 @@ void Marker::set_mode(Mode mode) {
 bool Marker::drain(size_t budget) { return drain_(*this, budget); }
 
 void Marker::visit_conservatively(uintptr_t begin, uintptr_t end) {
+  visits_ += (end - begin) / kWordBytes;
   scan_conservatively_(*this, begin, end);
 }
 

@@ -39,6 +39,9 @@ class alignas(64) Marker final : public Visitor {
   void visit_traced(cow_trace trace, void* data) override;
   void push(Work work) { overflowed_ |= !stack_.push(work); }
 
+  /// The fields and words visited since the last call, apart from those of masks and arrays.
+  size_t take_visits() { return std::exchange(visits_, 0); }
+
   /// Scans about `budget` references. Returns whether nothing is left.
   bool drain(size_t budget = SIZE_MAX);
   /// Marks what only ephemerons keep alive, and whatever an overflowing stack dropped.
@@ -62,6 +65,7 @@ class alignas(64) Marker final : public Visitor {
   [[nodiscard]] bool is_marked(Slot target) const;
   [[nodiscard]] bool note_holder();
   void wake_values_of(uintptr_t key);
+  bool trace_holders_again();
   void rescan_marked();
 
   const Space& space_;
@@ -70,6 +74,8 @@ class alignas(64) Marker final : public Visitor {
   bool (*drain_)(Marker&, size_t) = nullptr;
   void (*scan_conservatively_)(Marker&, uintptr_t, uintptr_t) = nullptr;
   bool overflowed_ = false;
+  bool marked_a_value_ = false;  ///< Of an ephemeron.
+  size_t visits_ = 0;
 
   /// What is being traced, until it has been noted as holding a weak field that is in doubt. It
   /// is the holder that is noted, since its fields may be elsewhere by the end of marking.

@@ -48,7 +48,11 @@ void Marker::visit_weak(void** field) {
 
 void Marker::visit_ephemeron(void** key, void** value) {
   const Slot target = space_.referent(load(key));
-  if (!in_doubt(target)) return cow_visit(this, value);
+  if (!in_doubt(target)) {
+    const Slot kept = space_.referent(load(value));
+    marked_a_value_ |= kept && is_mine(kept) && !is_marked(kept);
+    return cow_visit(this, value);
+  }
   if (!note_holder()) return Visitor::visit_ephemeron(key, value);
   if (!is_mine(target)) return cow_visit(this, value);
   if (waiting_ != nullptr && space_.referent(load(value)) &&
@@ -69,18 +73,27 @@ void Marker::wake_values_of(uintptr_t key) {
   }
 }
 
-// Tracing each holder once more, with a table of what waits for what, takes linear time. Going
-// round until nothing changes would take quadratic time on a chain.
-void Marker::finish() {
-  rescan_marked();
-  if (holders_.empty()) return;
-  AddressTable waiting;
-  waiting_ = &waiting;
+/// Returns whether that marked anything.
+bool Marker::trace_holders_again() {
+  constexpr size_t kBatch = 256;  // So few that the stack needs no memory for them.
+  marked_a_value_ = false;
   for (const Work holder : std::exchange(holders_, {})) {
     push(holder);
-    drain();
+    if (stack_.size() == kBatch) drain();
   }
+  drain();
   rescan_marked();
+  return marked_a_value_;
+}
+
+// One more round usually finds nothing. Going round until then would take quadratic time on a
+// chain of ephemerons, so the last round keeps a table of what waits for what.
+void Marker::finish() {
+  rescan_marked();
+  if (holders_.empty() || !trace_holders_again() || !trace_holders_again()) return;
+  AddressTable waiting;
+  waiting_ = &waiting;
+  trace_holders_again();
   waiting_ = nullptr;
 }
 

@@ -8,6 +8,7 @@ constexpr auto kRelaxed = std::memory_order_relaxed;
 constexpr size_t kLeastOldLimit = size_t{1} << 20;
 constexpr size_t kLeastHolesToCompact = kMiB;
 constexpr size_t kCapacitiesPerPeriod = 4;
+constexpr size_t kBytesPerOverhead = 16;
 constexpr double kNearlyAll = 0.875;
 /// Marking goes on even when nothing survives, at this many references per byte allocated.
 constexpr double kSlowestMarking = 1.0 / 16;
@@ -17,14 +18,17 @@ constexpr double kSlowestMarking = 1.0 / 16;
 Policy::Policy(const Settings& settings, const Space& space)
     : settings_(settings),
       space_(space),
-      nursery_(settings.nursery_size),
+      least_nursery_(settings.nursery_size),
       capacity_(settings.initial_size),
       old_limit_(kLeastOldLimit) {}
 
 // A pause stays as short only as far as markers can share it.
 void Policy::set_threads(size_t threads) {
-  nursery_ = settings_.nursery_size * std::clamp<size_t>(threads, 1, settings_.markers);
+  least_nursery_ = settings_.nursery_size * std::clamp<size_t>(threads, 1, settings_.markers);
 }
+
+// With a fixed size, a program with ten times the roots would spend a hundred times as long on them.
+size_t Policy::nursery() const { return std::max(least_nursery_, kBytesPerOverhead * overhead_); }
 
 // A reference per surviving byte ends marking before the heap has grown by more than an eighth.
 void Policy::charge(size_t allocated_bytes) {
@@ -50,18 +54,18 @@ void Policy::account_malloc(ptrdiff_t bytes) {
 
 bool Policy::collection_due() const {
   if (malloc_limit_passed()) return true;
-  if (settings_.generational == COW_ON) return allocated_ >= nursery_;
+  if (settings_.generational == COW_ON) return allocated_ >= nursery();
   return !space_.sweeping() && space_.kept_bytes() + allocated_ >= capacity_;
 }
 
 size_t Policy::bytes_worth_keeping() const {
   const size_t headroom = capacity_ - std::min(capacity_, space_.census().used_bytes);
-  const size_t nursery =
-      settings_.generational == COW_ON ? std::max(nursery_, 2 * last_allocated_) : 0;
+  const size_t young =
+      settings_.generational == COW_ON ? std::max(nursery(), 2 * last_allocated_) : 0;
   // Free runs are seldom the lengths that large objects need, so a quarter more is kept.
   const size_t peak = std::max(peak_pages_[0], peak_pages_[1]);
   const size_t below_peak = peak + peak / 4 - std::min(peak, space_.pages().used_bytes());
-  return std::max(headroom + nursery, below_peak);
+  return std::max(headroom + young, below_peak);
 }
 
 size_t Policy::grown(size_t bytes, size_t least_step) const {
@@ -74,7 +78,7 @@ void Policy::collected(bool settled) {
   const double growth =
       static_cast<double>(census.used_bytes) - static_cast<double>(used_after_collection_);
   survival_ = std::clamp(growth / static_cast<double>(allocated_ + 1), kSlowestMarking, 1.0);
-  const bool futile = allocated_ >= nursery_ && survival_ > kNearlyAll;
+  const bool futile = allocated_ >= nursery() && survival_ > kNearlyAll;
   futile_collections_ = futile ? futile_collections_ + 1 : 0;
   used_after_collection_ = census.used_bytes;
   last_allocated_ = std::exchange(allocated_, 0);

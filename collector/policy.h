@@ -15,6 +15,8 @@ class Policy {
   Policy(const Settings& settings, const Space& space);
 
   void set_threads(size_t threads);
+  /// The references that a minor collection has to read however little was allocated.
+  void set_overhead(size_t references) { overhead_ = references; }
   void charge(size_t allocated_bytes);
   /// For memory that was freed by hand.
   void refund(size_t bytes) { allocated_ -= std::min(bytes, allocated_); }
@@ -48,11 +50,13 @@ class Policy {
   }
 
  private:
+  [[nodiscard]] size_t nursery() const;
   [[nodiscard]] size_t grown(size_t bytes, size_t least_step) const;
 
   const Settings& settings_;
   const Space& space_;
-  size_t nursery_;
+  size_t least_nursery_;
+  size_t overhead_ = 0;
   size_t capacity_;
   size_t old_limit_;
   size_t allocated_ = 0;       ///< Since the last collection.

@@ -32,13 +32,18 @@ class CardScanner final : public Visitor {
     }
   }
 
+  [[nodiscard]] size_t overhead() const { return overhead_; }
+
   void scan_without_barriers(Block& block) {
+    young_marker_->take_visits();
     for (size_t word = 0; word < block.word_count(); ++word) {
       for_each_bit(block.old_word(word), word * kWordBits, [&](SlotIndex slot) {
         choose_marker({&block, slot});
         visit_references(space_.type_of(block), {&block, slot}, *marker_);
+        ++overhead_;
       });
     }
+    overhead_ += young_marker_->take_visits();
   }
 
  private:
@@ -77,56 +82,66 @@ class CardScanner final : public Visitor {
     const Type& type = space_.type_of(*object.block);
     const uintptr_t start = object.address();
     choose_marker(object);
-    if (type.trace != nullptr) {
-      if (std::exchange(last_traced_, start) == start) return;
-      saw_young_ = false;
-      type.trace(field_at(start), this);
-      if (saw_young_) keep(start);
-      if (marker_ != nullptr) marker_->visit_traced(type.trace, field_at(start));
-    } else if (words == ~uint64_t{0} && card - start >= type.tail_from && hand_over(card)) {
-      return;
-    } else if (card + std::countr_zero(words) * kWordBytes == start) {
-      const size_t near = std::min<size_t>(object.block->slot_size, COW_NEAR_BYTES);
-      for (size_t offset = 0; offset < near; offset += kWordBytes) scan_word(type, start, offset);
-    } else {
-      for_each_bit(words, 0,
-                   [&](size_t word) { scan_word(type, start, card + word * kWordBytes - start); });
+    if (type.trace != nullptr) return scan_traced(type, start);
+    if (card + std::countr_zero(words) * kWordBytes != start) {
+      return scan_words(type, start, card, words);
     }
+    const size_t near = std::min<size_t>(object.block->slot_size, COW_NEAR_BYTES);
+    watch::for_each_card(start, start + near,
+                         [&](uintptr_t each, uint64_t mask) { scan_words(type, start, each, mask); });
+  }
+
+  void scan_traced(const Type& type, uintptr_t start) {
+    constexpr size_t kManyFields = 1024;
+    if (std::exchange(last_traced_, start) == start) return;
+    saw_young_ = false;
+    fields_seen_ = 0;
+    type.trace(field_at(start), this);
+    if (saw_young_ && keeps()) watch::keep(start, bit_of(start / kWordBytes));
+    if (fields_seen_ >= kManyFields) overhead_ += fields_seen_;
+    if (marker_ != nullptr) marker_->visit_traced(type.trace, field_at(start));
+  }
+
+  void scan_words(const Type& type, uintptr_t start, uintptr_t card, uint64_t words) {
+    if (words == ~uint64_t{0}) {
+      if (is_all_null(card)) return;  // As most of a new array is.
+      if (card - start >= type.tail_from && hand_over(card)) return;
+    }
+    uint64_t young = 0;
+    for_each_bit(words, 0, [&](size_t word) {
+      const uintptr_t field = card + word * kWordBytes;
+      const uintptr_t value = load(field_at(field));
+      if (value == 0 || !(type.conservative || is_laid_out(type, field - start))) return;
+      const bool is_young = (type.conservative ? space_.slot_at(value) : space_.referent(value)).young();
+      young |= uint64_t{is_young} << word;
+      if (marker_ == nullptr || (!is_young && old_marker_ == nullptr)) return;
+      type.conservative ? marker_->visit_conservatively(field, field + kWordBytes)
+                        : cow_visit(marker_, field_at(field));
+    });
+    if (young != 0 && keeps()) watch::keep(card, young);
   }
 
   /// Leaves a whole card of an array to the young marker's own loop, which is several times faster.
-  bool hand_over(uintptr_t card) const {
+  [[nodiscard]] bool hand_over(uintptr_t card) const {
     if (young_marker_ == nullptr ||
         !young_marker_->stack().push({card + kScanRange, watch::kCardBytes})) {
       return false;
     }
     const auto is_young = [&](void*& field) { return space_.referent(load(&field)).young(); };
-    if (!young_marker_->mode().promotes_all &&
-        std::any_of(field_at(card), field_at(card + watch::kCardBytes), is_young)) {
+    if (keeps() && std::any_of(field_at(card), field_at(card + watch::kCardBytes), is_young)) {
       watch::keep(card, ~uint64_t{0});
     }
     return true;
   }
 
-  /// For a word through which a young object is reached.
-  void keep(uintptr_t word) const {
-    if (young_marker_ != nullptr && young_marker_->mode().promotes_all) return;
-    watch::keep(word, bit_of(word / kWordBytes));
+  static bool is_all_null(uintptr_t card) {
+    static constexpr std::array<char, watch::kCardBytes> kNulls{};
+    return std::memcmp(field_at(card), kNulls.data(), kNulls.size()) == 0;
   }
 
-  [[gnu::always_inline]] void scan_word(const Type& type, uintptr_t start, size_t offset) {
-    const uintptr_t field = start + offset;
-    const uintptr_t value = load(field_at(field));
-    if (value == 0 || !(type.conservative || is_laid_out(type, offset))) return;
-    const Slot target = type.conservative ? space_.slot_at(value) : space_.referent(value);
-    if (target.young()) {
-      keep(field);
-    } else if (old_marker_ == nullptr) {
-      return;
-    }
-    if (marker_ == nullptr) return;
-    type.conservative ? marker_->visit_conservatively(field, field + kWordBytes)
-                      : cow_visit(marker_, field_at(field));
+  /// Whether words through which young objects are reached have to stay remembered.
+  [[nodiscard]] bool keeps() const {
+    return young_marker_ == nullptr || !young_marker_->mode().promotes_all;
   }
 
   void choose_marker(Slot holder) {
@@ -137,7 +152,8 @@ class CardScanner final : public Visitor {
 
   static void visit_field(cow_visitor* visitor, void** field) {
     auto& self = static_cast<CardScanner&>(*visitor);
-    self.saw_young_ |= self.space_.slot_at(load(field)).young();
+    ++self.fields_seen_;
+    self.saw_young_ = self.saw_young_ || self.space_.slot_at(load(field)).young();
   }
   void visit_conservatively(uintptr_t begin, uintptr_t end) override {
     for (; begin < end; begin += kWordBytes)
@@ -150,17 +166,20 @@ class CardScanner final : public Visitor {
   Marker* marker_ = nullptr;  ///< For the holder at hand.
   uintptr_t last_traced_ = 0;
   bool saw_young_ = false;
+  size_t fields_seen_ = 0;
+  size_t overhead_ = 0;
 };
 
 }  // namespace
 
-void RememberedSet::scan(Marker& young_marker) {
+size_t RememberedSet::scan(Marker& young_marker) {
   unread_.clear();
   CardScanner scanner(space_, &young_marker, young_marker.old_marker());
   scanner.scan_all_flagged();
   for (Block* block : space_.active()) {
     if (space_.type_of(*block).no_barriers) scanner.scan_without_barriers(*block);
   }
+  return scanner.overhead();
 }
 
 void RememberedSet::add_huge_array(const Block& block) {

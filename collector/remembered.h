@@ -12,8 +12,9 @@ class RememberedSet {
   explicit RememberedSet(Space& space) : space_(space) {}
 
   /// Has the marker visit every remembered field, and every old object that has no barriers. A
-  /// field stays remembered while it refers to a young object.
-  void scan(Marker& young_marker);
+  /// field stays remembered while it refers to a young object. Returns the references that it read
+  /// not because they were stored to: those of objects without barriers, and of large traced ones.
+  [[nodiscard]] size_t scan(Marker& young_marker);
 
   /// Remembers all of an array that is born old, since its first stores need no barrier. It needs
   /// only the heap's lock.

@@ -62,6 +62,14 @@ cow_type_info describe(WeakObjects::Kind kind) {
   return info;
 }
 
+/// Keys that are neighbours get buckets that are, since they tend to be put and got together.
+size_t bucket_of(const void* key, size_t capacity) {
+  constexpr size_t kNeighbourhood = kKiB;
+  const uintptr_t address = address_of(key);
+  return (hash_address(address / kNeighbourhood, capacity) + address % kNeighbourhood / 16) &
+         (capacity - 1);
+}
+
 /// One call's work. It allocates before it takes the lock, since a collection needs the lock, and
 /// keeps what it has been given and has allocated alive and in place until it ends.
 class Operation {
@@ -127,7 +135,7 @@ class Operation {
   [[nodiscard]] Entry* find(cow_weak_table& table, const void* key) {
     if (table.capacity == 0 || key == nullptr) return nullptr;
     if (table.hashed_when != moved_objects()) rehash(table, table.buckets, table.capacity);
-    Entry* entry = table.buckets[hash_address(address_of(key), table.capacity)];
+    Entry* entry = table.buckets[bucket_of(key, table.capacity)];
     while (entry != nullptr && entry->key != key) entry = entry->next;
     return entry;
   }
@@ -163,7 +171,7 @@ class Operation {
   }
 
   void link(cow_weak_table& table, Entry* entry) {
-    Entry*& head = table.buckets[hash_address(address_of(entry->key), table.capacity)];
+    Entry*& head = table.buckets[bucket_of(entry->key, table.capacity)];
     write(entry, entry->next, head);
     write(table.buckets, head, entry);
     ++table.linked;
@@ -191,7 +199,7 @@ class Operation {
     for (size_t index = 0; index < table.capacity; ++index) {
       unlink_if(table, index, [&](Entry& entry) {
         if (entry.key == nullptr) return true;
-        if (buckets == table.buckets && hash_address(address_of(entry.key), capacity) == index) {
+        if (buckets == table.buckets && bucket_of(entry.key, capacity) == index) {
           return false;
         }
         write(&entry, entry.next, std::exchange(homeless, &entry));

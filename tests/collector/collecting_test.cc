@@ -279,5 +279,21 @@ TEST(Shapes, AHugeArrayKeepsTheYoungObjectsOfItsFirstStores) {
   }
 }
 
+TEST(Shapes, ShortLivedHugeArraysAreFreed) {
+  TestHeap gc;
+  for (int each = 0; each < 100; ++each) {
+    gc.roots[0] = gc.array(1'000'000);
+    ASSERT_LT(gc.stats().heap_live_bytes, 100 * kMiB);
+  }
+}
+
+TEST(Shapes, ManyRootsMakeMinorCollectionsRarer) {
+  const TestHeap gc({.nursery_size = kMiB});
+  std::vector<void*> roots(1'000'000, gc.node());
+  cow_roots_add(gc.heap, roots.data(), roots.size());
+  gc.make_garbage(50 * kMiB);
+  EXPECT_LT(gc.stats().minor_gc_count, 6);
+}
+
 }  // namespace
 }  // namespace cowherd::testing
