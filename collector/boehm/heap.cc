@@ -147,7 +147,8 @@ void Heap::collect_locked(bool returning_memory) {
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
   if (on_collection_start != nullptr) on_collection_start();
   // libgc promises a program without threads that its mark procedures run on one thread.
-  const bool shared = is_worth_sharing(effort_, threads_allowed) && (threads_allowed || !kinds_.has_procedures());
+  const bool shared =
+      is_worth_sharing(effort_, threads_allowed) && (threads_allowed || !kinds_.has_procedures());
   collector_.team().set_resting(!shared);
   if (shared) collector_.team().start_early();
   // A thread that is not registered has no roots, but the one that collects gets the benefit.

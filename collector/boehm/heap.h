@@ -88,7 +88,7 @@ class Heap {
   Effort effort_;  ///< Of the last collection.
   size_t root_bytes_ = 0;
   size_t total_bytes_ = 0;
-  size_t largest_request_ = 0;  ///< Since the last trim.
+  size_t largest_request_ = 0;           ///< Since the last trim.
   std::atomic<size_t> allocations_ = 0;  ///< Counted in stress mode only.
 };
 

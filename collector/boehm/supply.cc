@@ -10,7 +10,8 @@ constexpr size_t kLargestGathered = 256;
 }  // namespace
 
 void* Supply::take(Kind kind, SizeClass size_class) {
-  if (kind >= kPlainKinds || type_of(kind) >= type_limit) return allocate(type_of(kind), size_class);
+  if (kind >= kPlainKinds || type_of(kind) >= type_limit)
+    return allocate(type_of(kind), size_class);
   void*& first = spare_[kind][size_class];
   const size_t bytes = slot_size_of(size_class);
   // A profiler samples runs.
@@ -23,7 +24,8 @@ void* Supply::take(Kind kind, SizeClass size_class) {
 /// Takes whole words of the bitmap, from where the run ended.
 void* Supply::gather(cow_run& run) {
   auto* block = static_cast<Block*>(run.block);
-  if (run.next != run.end || block == nullptr || block->used == 0 || block->sealed()) return nullptr;
+  if (run.next != run.end || block == nullptr || block->used == 0 || block->sealed())
+    return nullptr;
   const size_t size = block->slot_size;
   const bool zeroes = block->zeroes;
   void* first = nullptr;

@@ -102,10 +102,14 @@ TEST_F(Libgc, GuileGivesTheSameOutput) {
   expect_same_output({"guile", "--no-auto-compile", kTests + "features.scm"}, 300);
 }
 
+/// Nix 2.8 has no root for its base environment, and crashes on any library that collects during
+/// the few hundred allocations that set it up.
+constexpr int kNixStress = 1500;
+
 TEST_F(Libgc, NixGivesTheSameOutput) {
   expect_same_output({"nix-instantiate", "--eval", "--strict", "--store", "dummy://", "--arg",
-                      "packages", "300", kPrograms + "attrs.nix"},
-                     300, {"GC_INITIAL_HEAP_SIZE=1M"});
+                      "packages", "500", kPrograms + "attrs.nix"},
+                     kNixStress, {"GC_INITIAL_HEAP_SIZE=1M"});
 }
 
 TEST_F(Libgc, NixGivesTheSameOutputFromACoroutine) {
@@ -119,7 +123,7 @@ TEST_F(Libgc, NixGivesTheSameOutputFromACoroutine) {
                          "dir",
                          path("source"),
                          kTests + "coroutine.nix"};
-  expect_same_output(command, 5, {"GC_INITIAL_HEAP_SIZE=1M"});
+  expect_same_output(command, kNixStress, {"GC_INITIAL_HEAP_SIZE=1M"});
 }
 
 TEST_F(Libgc, PokeGivesTheSameOutput) {
