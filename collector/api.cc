@@ -68,10 +68,8 @@ void cow_remember_far(cow_thread* thread, void* object, void** field) {
   if (block == nullptr) return;
   // A field outside its object is one that only the object's trace function can find.
   const bool inside = address_of(field) - address_of(object) < block->slot_size;
-  void* word = inside ? field : object;
-  if (!cow_is_watched(word)) return;
-  __builtin_prefetch(field, 1);  // The next atomic operation will wait for the store to it.
-  watch::remember(address_of(word));
+  if (inside) return mutator_of(thread).remember_soon(field);
+  if (cow_is_watched(object)) watch::remember(address_of(object));
 }
 
 void cow_account_malloc(cow_heap* heap, ptrdiff_t bytes) { heap_of(heap).account_malloc(bytes); }

@@ -1,5 +1,9 @@
 #include "collector/mutator.h"
 
+#include <span>
+
+#include "collector/watch.h"
+
 // Null unless the program was built with AddressSanitizer.
 extern "C" {
 [[gnu::weak]] COW_API void* __asan_get_current_fake_stack();
@@ -16,6 +20,16 @@ Mutator*& attachments_of_this_thread() {
 
 Mutator::Mutator(Heap& its_heap, bool one_at_a_time) : Runs(one_at_a_time), heap(its_heap) {
   if (__asan_get_current_fake_stack != nullptr) sanitizer_stack = __asan_get_current_fake_stack();
+}
+
+void Mutator::remember_far_stores() {
+  const std::span fields(far_stores_.data(), far_count_);
+  for (void** field : fields) __builtin_prefetch(&watch::bits_of(address_of(field)), 1);
+  for (void** field : fields) {
+    if (cow_is_watched(field)) watch::remember(address_of(field));
+  }
+  COW_KEEP_ORDER();
+  far_count_ = 0;
 }
 
 void Mutator::visit_stack(Visitor& visitor) const {

@@ -41,6 +41,19 @@ struct Mutator : Runs {
 
   size_t allocations = 0;  ///< Counted in stress mode only.
 
+  /// Remembering takes atomic operations, each of which would wait for the cache miss of the store
+  /// before it. So stores into large objects are remembered in batches.
+  void remember_soon(void** field) {
+    far_stores_[far_count_] = field;
+    COW_KEEP_ORDER();
+    if (++far_count_ == far_stores_.size()) remember_far_stores();
+  }
+  /// Leaves nothing with the thread that a collection must know of. Needs the heap's lock.
+  void retire(Space& space) {
+    remember_far_stores();
+    Runs::retire(space);
+  }
+
   /// While the thread is stopped.
   void visit_stack(Visitor& visitor) const;
 
@@ -49,6 +62,12 @@ struct Mutator : Runs {
     return __atomic_load_n(&stop_requested, __ATOMIC_RELAXED) != 0;
   }
   void ask_to_stop(bool asked) { __atomic_store_n(&stop_requested, asked, __ATOMIC_RELAXED); }
+
+ private:
+  void remember_far_stores();
+
+  size_t far_count_ = 0;
+  std::array<void**, 128> far_stores_;
 };
 
 inline Mutator& mutator_of(cow_thread* thread) { return static_cast<Mutator&>(*thread); }

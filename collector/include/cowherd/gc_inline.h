@@ -74,7 +74,7 @@ COW_INLINE void* cow_alloc(cow_thread* thread, cow_type type, size_t bytes) {
 COW_INLINE void cow_write(cow_thread* thread, void* object, void** field, void* value) {
   if ((uintptr_t)field - (uintptr_t)object < COW_NEAR_BYTES) {
     if (COW_UNLIKELY(cow_is_watched(object))) cow_remember(object);
-  } else if (value && (cow_is_watched(field) || cow_is_watched(object))) {
+  } else if (value && (cow_is_watched(object) || cow_is_watched(field))) {
     cow_remember_far(thread, object, field);
   }
   COW_KEEP_ORDER();
