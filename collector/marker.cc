@@ -46,7 +46,26 @@ class MarkLoop {
     }
   }
 
+  /// The same as `mark`, for several slots of one word.
+  static void mark_slots(Marker& marker, Block& block, size_t word, uint64_t slots) {
+    if constexpr (scope == Scope::kYoung) {
+      if (marker.old_marker_ != nullptr) {
+        MarkLoop<Scope::kOld, false>::mark_slots(*marker.old_marker_, block, word, slots);
+      }
+      if (block.ages == nullptr) return;
+    }
+    if (scope == Scope::kOld && block.ages != nullptr) slots &= block.ages[word].old;
+    uint64_t& marks = scope == Scope::kYoung ? block.ages[word].visited : block.marks().word(word);
+    const std::atomic_ref<uint64_t> atomic(marks);
+    if ((slots &= ~atomic.load(std::memory_order_relaxed)) == 0) return;
+    slots &= ~atomic.fetch_or(slots, std::memory_order_relaxed);
+    if (block.scan_operand == 0) return;
+    for_each_bit(slots, word * kWordBits,
+                 [&](SlotIndex slot) { marker.push(block.work_for(slot)); });
+  }
+
  private:
+  static constexpr size_t kShortestRun = 16;
   /// An array is scanned a slice at a time, which bounds both a step and the stack.
   static constexpr size_t kSliceBytes = 1024;
   /// Work waits this many turns between its prefetch and its scan.
@@ -93,6 +112,29 @@ class MarkLoop {
     }
   }
 
+  /// An array that was filled with new objects refers to neighbouring slots, which are marked a
+  /// word at a time. Returns how many items at its start were such.
+  [[gnu::noinline]] static size_t mark_runs(Marker& marker, void** fields, size_t count) {
+    size_t done = 0;
+    while (done < count && marker.waiting_ == nullptr) {
+      const Slot first = marker.space_.referent(load(fields + done));
+      if (!first) break;
+      Block& block = *first.block;
+      const size_t most = std::min(
+          {count - done, block.slot_count - first.index, kWordBits - first.index % kWordBits});
+      size_t length = 1;
+      while (length < most &&
+             load(fields + done + length) == block.address_of(first.index + length)) {
+        ++length;
+      }
+      if (length == 1 && (most != 1 || block.slot_count == 1)) break;
+      mark_slots(marker, block, first.index / kWordBits,
+                 low_bits(length) << first.index % kWordBits);
+      done += length;
+    }
+    return done;
+  }
+
   /// Pushes all but the first slice back, in halves so that other threads can have some.
   static size_t first_slice(Marker& marker, Work work) {
     size_t bytes = work.operand;
@@ -115,7 +157,8 @@ class MarkLoop {
     }
     if (work.kind() == kScanRange) {
       const size_t count = first_slice(marker, work) / kWordBytes;
-      for (size_t index = 0; index < count; ++index) mark<false>(marker, load(fields + index));
+      size_t index = count >= kShortestRun ? mark_runs(marker, fields, count) : 0;
+      for (; index < count; ++index) mark<false>(marker, load(fields + index));
       return 1 + count;
     }
     return scan_otherwise(marker, work);

@@ -75,6 +75,30 @@ TEST(HeapGrowth, FillingTheFullestPagesFirstLetsSparseOnesEmpty) {
   EXPECT_GT(pages_after_refilling(COW_OFF), 35);
 }
 
+struct Box {
+  cow::Field<cow::Array<size_t>> contents;
+  using References = cow::References<&Box::contents>;
+};
+
+TEST(HeapGrowth, AnOldArrayThatIsFilledInOrderKeepsItsItems) {
+  constexpr size_t kItems = 40'000;
+  cow_heap_options options{};
+  options.nursery_size = options.initial_size = options.growth_step = 128 << 10;
+  const cow::Heap heap(options);
+  cow::Thread thread(heap);
+  auto& boxes = *cow::Array<cow::Field<Box>>::make(thread, kItems);
+  for (size_t turn = 0; turn < 8 * kItems; ++turn) {
+    cow::Field<Box>& box = boxes[turn % kItems];
+    if (box != nullptr) {
+      ASSERT_EQ((*box->contents)[0], turn - kItems);
+    }
+    box = cow::make<Box>(thread, cow::Array<size_t>::make(thread, 1));
+    (*box->contents)[0] = turn;
+  }
+  cow_heap_verify(thread);
+  EXPECT_GT(cow_heap_stats(heap).major_gc_count, 3);
+}
+
 TEST(HeapGrowth, ReadsAPropertyListAsItIsSaved) {
   EXPECT_THAT(
       read_list("\xef\xbb\xbf<?xml version='1.0'?>\r\n<!DOCTYPE plist SYSTEM 'list.dtd'>\r\n"
