@@ -85,18 +85,19 @@ enum class Kind : uint8_t {
   kContents,  ///< Payload: bytes at `address` of the block at `size`, which is about to go.
   kMap,       ///< detail: a MappingOwner.
   kUnmap,
-  kDiscard,  ///< The pages are gone; the mapping may remain.
-  kFork,     ///< address: a token that the child will greet with. The process waits.
-  kExit,     ///< size: the wait status that it expects to end with. The process waits.
-  kExec,     ///< The process waits.
-  kSignal,   ///< `size` is about to be sent to `address`, a pid as kill() takes it. The process
-             ///< waits.
-  kShrink,   ///< Some of its memory is about to go. The process waits.
-  kReaped,   ///< address: a child's pid; size: its wait status.
-  kUnload,   ///< Libraries are about to go, or have gone. The process waits.
-  kEvent,    ///< detail: a TimelineEvent.
-  kRuntime,  ///< Payload: `size` bytes, such as `ruby 3.1.2`.
-  kNote,     ///< Payload: `size` bytes, a line for the report.
+  kDiscard,   ///< The pages are gone; the mapping may remain.
+  kFork,      ///< address: a token that the child will greet with. The process waits.
+  kExit,      ///< size: the wait status that it expects to end with. The process waits.
+  kExec,      ///< The process waits.
+  kSignal,    ///< `size` is about to be sent to `address`, a pid as kill() takes it. The process
+              ///< waits.
+  kShutdown,  ///< Its interpreter is about to take its heap apart. The process waits.
+  kShrink,    ///< Some of its memory is about to go. The process waits.
+  kReaped,    ///< address: a child's pid; size: its wait status.
+  kUnload,    ///< Libraries are about to go, or have gone. The process waits.
+  kEvent,     ///< detail: a TimelineEvent.
+  kRuntime,   ///< Payload: `size` bytes, such as `ruby 3.1.2`.
+  kNote,      ///< Payload: `size` bytes, a line for the report.
 };
 
 enum Flags : uint8_t {

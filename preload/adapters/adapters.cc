@@ -63,6 +63,10 @@ void record_event(TimelineEvent event) {
   channel::send({.kind = Kind::kEvent, .detail = static_cast<uint8_t>(event)});
 }
 
+void announce_shutdown() {
+  if (channel::is_own()) channel::send_and_wait({.kind = Kind::kShutdown});
+}
+
 void say(Kind kind, const char* format, ...) {
   const os::KeepErrno keep;
   char text[256];

@@ -59,6 +59,9 @@ extern const Interpreter kRuby;
 
 void record_event(TimelineEvent event);
 
+/// An interpreter that exits frees every object, and so would seem to have written to them all.
+void announce_shutdown();
+
 /// A field of a structure whose definition belongs to the runtime.
 template <class Field>
 Field& field_at(const void* structure, size_t offset) {

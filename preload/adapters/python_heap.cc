@@ -1,6 +1,8 @@
 #include "preload/adapters/python_heap.h"
 
 #include <algorithm>
+#include <atomic>
+#include <utility>
 
 #include "allocator/os/memory.h"
 
@@ -26,7 +28,9 @@ constinit struct {
   const char* (*allocator_name)();
   void (*get_allocator)(int domain, Allocator* allocator);
   void (*set_allocator)(int domain, const Allocator* allocator);
+  int (*is_finalizing)();
 } api{};
+constinit std::atomic<bool> was_finalizing = false;
 
 /// Both domains have these functions, and differ in their contexts alone.
 constinit Allocator pymalloc{};
@@ -68,6 +72,10 @@ uintptr_t slot_of(const void* block) { return address_of(block) - guard_before; 
 bool is_tracked(const void* block) { return recorder::is_tracked(Level::kObject, slot_of(block)); }
 
 void record_release(const void* block) {
+  if (const bool is_finalizing = api.is_finalizing() != 0; is_finalizing != was_finalizing) {
+    was_finalizing = is_finalizing;
+    if (is_finalizing) announce_shutdown();
+  }
   // `cowherd` knows the size, and needs only enough bytes that are sure to be readable.
   const uintptr_t slot = slot_of(block);
   const size_t bytes = std::min(kLargestSlot, align_up(slot + 1, 4 * kKiB) - slot);
@@ -112,7 +120,9 @@ void release(void* context, void* block) {
 }  // namespace
 
 bool bind_heap(Symbols symbols) {
-  return symbols.bind(api.allocator_name, "_PyMem_GetCurrentAllocatorName") &&
+  return (symbols.bind(api.is_finalizing, "Py_IsFinalizing") ||
+          symbols.bind(api.is_finalizing, "_Py_IsFinalizing")) &&
+         symbols.bind(api.allocator_name, "_PyMem_GetCurrentAllocatorName") &&
          symbols.bind(api.get_allocator, "PyMem_GetAllocator") &&
          symbols.bind(api.set_allocator, "PyMem_SetAllocator");
 }

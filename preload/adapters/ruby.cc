@@ -139,7 +139,12 @@ void hook(void* /*unused*/) {
   for_each_slot([&](recorder::Block slot) { ractors += is_ractor(slot.address) ? 1 : 0; });
   if (ractors > 1) return stop_for_ractor();
   // Being registered first this runs last, just before Ruby starts to take itself apart.
-  api.at_exit([](Value) { stage = Stage::kStopped; }, 0);
+  api.at_exit(
+      [](Value) {
+        stage = Stage::kStopped;
+        announce_shutdown();
+      },
+      0);
   api.keep(api.wrap_data(0, &follower, &follower));
   api.add_hook(on_made, kObjectMade, 0, kSafeHookWithRawEvent);
   api.add_hook(on_freed, kObjectFreed, 0, kSafeHookWithRawEvent);

@@ -173,7 +173,7 @@ TEST_F(Sharing, WhatAWorkerCopiesAfterItIsToldToStopIsLeftOutAndNoted) {
   const Profiled run = scene({"shutdown"});
   EXPECT_THAT(run.capture.copied_bytes, IsAboutMiB(8));
   EXPECT_THAT(run.capture.processes.at(1).copied_bytes, IsAboutMiB(8));
-  EXPECT_THAT(run.capture.notes, Contains(HasSubstr("told to stop")));
+  EXPECT_THAT(run.capture.notes, Contains(HasSubstr("while they shut down")));
 }
 
 class OverMalloc : public Sharing, public ::testing::WithParamInterface<const char*> {

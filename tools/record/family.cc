@@ -199,6 +199,9 @@ void Family::handle(Entry& entry, const preload::Record& request) {
   } else if (request.kind == Kind::kSignal) {
     const auto target = static_cast<pid_t>(request.address);
     before_signal(target != 0 ? target : -getpgid(observer.log()->process.pid));
+  } else if (request.kind == Kind::kShutdown) {
+    survey_.before_loss(observers(), observer);
+    observer.expect_shutdown();
   } else {
     survey_.if_cheap(observers());
   }

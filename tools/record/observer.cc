@@ -286,7 +286,7 @@ void Observer::log_memory(analyse::Members family) {
   if (is_shutting_down()) {
     const uint64_t before = log_->private_bytes();
     if (moment.copied_bytes + moment.fresh_bytes > before + before / 10 + 4 * kMiB) {
-      run_.note("workers took more memory after they were told to stop; that is left out");
+      run_.note("workers took more memory while they shut down; that is left out");
     }
     return;
   }
