@@ -1,9 +1,9 @@
 #include "collector/compactor.h"
 
-#include "collector/profiling.h"
 #include <algorithm>
 #include <span>
 #include <tuple>
+#include "collector/profiling.h"
 
 #include "collector/watch.h"
 

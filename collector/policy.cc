@@ -27,7 +27,8 @@ void Policy::set_threads(size_t threads) {
   least_nursery_ = settings_.nursery_size * std::clamp<size_t>(threads, 1, settings_.markers);
 }
 
-// With a fixed size, a program with ten times the roots would spend a hundred times as long on them.
+// With a fixed size, a program with ten times the roots would spend a hundred times as long on
+// them.
 size_t Policy::nursery() const { return std::max(least_nursery_, kBytesPerOverhead * overhead_); }
 
 // A reference per surviving byte ends marking before the heap has grown by more than an eighth.

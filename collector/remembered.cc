@@ -87,8 +87,9 @@ class CardScanner final : public Visitor {
       return scan_words(type, start, card, words);
     }
     const size_t near = std::min<size_t>(object.block->slot_size, COW_NEAR_BYTES);
-    watch::for_each_card(start, start + near,
-                         [&](uintptr_t each, uint64_t mask) { scan_words(type, start, each, mask); });
+    watch::for_each_card(start, start + near, [&](uintptr_t each, uint64_t mask) {
+      scan_words(type, start, each, mask);
+    });
   }
 
   void scan_traced(const Type& type, uintptr_t start) {
@@ -112,7 +113,8 @@ class CardScanner final : public Visitor {
       const uintptr_t field = card + word * kWordBytes;
       const uintptr_t value = load(field_at(field));
       if (value == 0 || !(type.conservative || is_laid_out(type, field - start))) return;
-      const bool is_young = (type.conservative ? space_.slot_at(value) : space_.referent(value)).young();
+      const bool is_young =
+          (type.conservative ? space_.slot_at(value) : space_.referent(value)).young();
       young |= uint64_t{is_young} << word;
       if (marker_ == nullptr || (!is_young && old_marker_ == nullptr)) return;
       type.conservative ? marker_->visit_conservatively(field, field + kWordBytes)

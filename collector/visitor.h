@@ -19,7 +19,8 @@ inline uintptr_t load(const void* field) {
 inline void store(void* field, uintptr_t value) { std::memcpy(field, &value, sizeof value); }
 
 /// For memory that is not ours to read by the language's rules: stacks, with their red zones.
-__attribute__((no_sanitize("address", "thread"))) inline uintptr_t load_unchecked(uintptr_t address) {
+__attribute__((no_sanitize("address", "thread"))) inline uintptr_t load_unchecked(
+    uintptr_t address) {
   return *reinterpret_cast<const volatile uintptr_t*>(address);
 }
 

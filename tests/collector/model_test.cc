@@ -40,7 +40,8 @@ TEST_P(RandomProgram, KeepsExactlyWhatIsReachable) {
   const bool with_forks = kChildrenMayStartThreads || options.markers == 1;
   for (uint64_t seed = 1; seed <= seeds; ++seed) {
     Model model(options, seed);
-    ASSERT_EQ(model.run(GetParam().steps / (kShrink == 1 ? 1 : 3), with_forks), "") << "seed " << seed;
+    ASSERT_EQ(model.run(GetParam().steps / (kShrink == 1 ? 1 : 3), with_forks), "")
+        << "seed " << seed;
     EXPECT_GT(model.stats().total_freed_objects, 0);
   }
 }

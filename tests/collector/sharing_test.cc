@@ -98,6 +98,7 @@ TEST(Sharing, PreparingToForkLeavesNothingYoungAndNoFreePage) {
   EXPECT_LE(stats.heap_bytes, stats.heap_live_bytes + 2 * stats.heap_page_size);
 }
 
+const std::string kCommand = COWHERD_BUILD_DIR "/bin/cowherd";
 const std::string kHost = COWHERD_BUILD_DIR "/tests/collector/late_host";
 
 TEST(Hosting, TheLibraryLoadsLateAndTakesPagesFromGlibcOrJemalloc) {
@@ -111,9 +112,9 @@ TEST(Hosting, TheLibraryLoadsLateAndTakesPagesFromGlibcOrJemalloc) {
 }
 
 TEST(Hosting, TheCollectorRunsOnOurMallocUnderOurProfiler) {
-  const Outcome outcome = run_program({COWHERD_BUILD_DIR "/bin/cowherd", "run", "-o",
-                                       kHost + ".json", "--malloc", "cowherd", "--", kHost},
-                                      {"COWHERD_GC_PAGE_SOURCE=malloc"});
+  const Outcome outcome =
+      run_program({kCommand, "run", "-o", kHost + ".json", "--malloc", "cowherd", "--", kHost},
+                  {"COWHERD_GC_PAGE_SOURCE=malloc"});
   EXPECT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_THAT(outcome.out, ::testing::HasSubstr("child and parent agree"));
   EXPECT_THAT(outcome.err, ::testing::HasSubstr("late_host"));

@@ -149,7 +149,8 @@ TEST(Fork, AChildStartsMarkerThreadsOfItsOwn) {
   TestHeap gc({.markers = 3});
   void** wide = gc.array(kWidth);
   gc.roots[0] = wide;
-  for (size_t index = 0; index < kWidth; ++index) cow_write(gc.thread, wide, wide + index, gc.node());
+  for (size_t index = 0; index < kWidth; ++index)
+    cow_write(gc.thread, wide, wide + index, gc.node());
   const auto threads_after_collecting = [&] {
     gc.collect();
     const std::filesystem::directory_iterator tasks("/proc/self/task");
