@@ -6,7 +6,8 @@
 namespace cowherd::gc {
 
 void World::add(Mutator& mutator) {
-  wait_until_resumed();
+  wait_to_join(mutator);
+  mutator.ask_to_stop(stopping_);
   mutator.next_of_heap = std::exchange(first_, &mutator);
   ++size_;
   ++running_;
@@ -57,6 +58,15 @@ void World::rejoin_other_heaps(uintptr_t stack_pointer) {
 
 void World::wait_until_resumed() {
   while (stopping_) resumed_.wait(lock_);
+}
+
+// A thread that is running in another heap must not wait here, since that heap may be waiting for
+// it. It goes on instead, and a pause that has been asked for waits for its next safepoint.
+void World::wait_to_join(const Mutator& self) {
+  for (Mutator* each = attachments_of_this_thread(); each != nullptr; each = each->next_of_thread) {
+    if (each != &self && !each->stopped()) return;
+  }
+  wait_until_resumed();
 }
 
 void World::stop_others() {

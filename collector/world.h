@@ -22,7 +22,7 @@ class World {
       leave_unlocked(self, stack_pointer);
       body();
       const os::Locked locked(lock_);
-      wait_until_resumed();
+      wait_to_join(self);
       rejoin(self);
     });
   }
@@ -68,6 +68,7 @@ class World {
   void leave_unlocked(Mutator& self, uintptr_t stack_pointer);
   void rejoin(Mutator& self);
   void wait_until_resumed();
+  void wait_to_join(const Mutator& self);
   void stop_others();
   void resume_others();
   static void leave_other_heaps(const Mutator& self, uintptr_t stack_pointer);

@@ -39,7 +39,13 @@ class Condition {
   Condition(const Condition&) = delete;
   Condition& operator=(const Condition&) = delete;
 
-  void wait(Mutex& held) { pthread_cond_wait(&condition_, &held.mutex_); }
+  /// Not a point of cancellation, at which a thread would end with the lock held.
+  void wait(Mutex& held) {
+    int state = 0;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+    pthread_cond_wait(&condition_, &held.mutex_);
+    pthread_setcancelstate(state, nullptr);
+  }
   void notify_all() { pthread_cond_broadcast(&condition_); }
   /// For a forked child, in which the waiting threads no longer exist.
   void forget_waiters() { condition_ = PTHREAD_COND_INITIALIZER; }

@@ -120,6 +120,57 @@ TEST(Threads, ThatShareTwoHeapsNeverWaitForEachOther) {
   EXPECT_GT(std::min(first.stats().count, second.stats().count), 2);
 }
 
+/// Returns once another thread has asked for a pause, and leaves it waiting.
+void await_request(const cow_thread* thread) {
+  while (__atomic_load_n(&thread->stop_requested, __ATOMIC_RELAXED) == 0) std::this_thread::yield();
+}
+
+// Each heap's collector waits for a thread that then joins the other heap.
+TEST(Threads, ThatJoinASecondHeapDoNotHoldUpTheFirst) {
+  const auto cross = [](bool by_attaching) {
+    const std::array<TestHeap, 2> gc;
+    std::latch attached(2);
+    std::latch requested(2);
+    const auto work = [&](size_t mine) {
+      cow_thread* here = cow_thread_attach(gc[mine].heap);
+      const auto hold_up = [&] {
+        attached.count_down();
+        await_request(here);
+        requested.arrive_and_wait();
+      };
+      if (by_attaching) hold_up();
+      cow_thread* there = cow_thread_attach(gc[1 - mine].heap);
+      if (!by_attaching) blocking(there, hold_up);
+    };
+    const auto collect = [&](size_t which) {
+      attached.wait();
+      cow_collect(cow_thread_attach(gc[which].heap), COW_MINOR);
+    };
+    for (const TestHeap& each : gc) cow_thread_detach(each.thread);
+    std::array threads{std::jthread(work, 0), std::jthread(work, 1), std::jthread(collect, 0),
+                       std::jthread(collect, 1)};
+    threads = {};
+    return gc[0].stats().count + gc[1].stats().count;
+  };
+  EXPECT_EQ(cross(true), 2);
+  EXPECT_EQ(cross(false), 2);
+}
+
+TEST(Threads, OneThatIsCancelledWhileItWaitsLeavesTheHeapWorking) {
+  const TestHeap gc;
+  std::jthread cancelled([&] {
+    cow_thread* thread = cow_thread_attach(gc.heap);
+    pthread_cancel(pthread_self());
+    cow_collect(thread, COW_MINOR);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, nullptr);
+  });
+  await_request(gc.thread);
+  usleep(50'000);  // It stops spinning, and sleeps.
+  blocking(gc.thread, [&] { cancelled.join(); });
+  gc.collect();
+  EXPECT_EQ(gc.stats().count, 2);
+}
+
 TEST(Threads, ACoroutinesStackIsScannedOnceItIsDeclared) {
   static const TestHeap* gc;
   static uint64_t found;
