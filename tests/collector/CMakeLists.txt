@@ -25,7 +25,8 @@ add_executable(misuse misuse.cc)
 target_link_libraries(misuse PRIVATE cowherd::gc)
 set(number 0)
 foreach(error "has no barrier" "needs .using References" "incomplete type|undefined template"
-              "aligned to 16 bytes" "cannot (convert|initialize)" "deleted" "an Array holds")
+              "aligned to 16 bytes" "cannot (convert|initialize)" "deleted" "an Array holds"
+              "virtual or private base")
   math(EXPR number "${number} + 1")
   add_test(NAME Cpp.MisuseFailsToCompile/${number} COMMAND ${CMAKE_CXX_COMPILER} -std=c++20
     -fsyntax-only -DMISUSE=${number} -I${PROJECT_SOURCE_DIR}/collector/include

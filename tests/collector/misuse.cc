@@ -17,6 +17,8 @@ struct Node {
 #endif
 };
 
+struct Shared : virtual Node {};
+
 int main() {
   const cow::Heap heap;
   cow::Thread thread(heap);
@@ -27,6 +29,8 @@ int main() {
   new cow::Field<Node>(node);
 #elif MISUSE == 7
   cow::Array<Node*>::make(thread, 1);
+#elif MISUSE == 8
+  (void)cow::make<Shared>(thread);
 #endif
   return node->next != nullptr ? 1 : 0;
 }

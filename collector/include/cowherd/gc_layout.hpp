@@ -111,6 +111,12 @@ concept ListsReferences = requires {
   typename T::References;
 };
 
+/// False for a member of a virtual base, which only a constructed object can find.
+template <typename T, typename Member, typename Owner>
+constexpr bool has_fixed_place(Member Owner::* /*member*/) {
+  return requires(Owner * owner) { static_cast<T*>(owner); };
+}
+
 /// Calls `visit(field, weak)` for each reference in a member. It reads nothing.
 template <typename Member, typename Visit>
 void for_each_reference(const Member& member, const Visit& visit) {
@@ -123,7 +129,11 @@ void for_each_reference(const Member& member, const Visit& visit) {
     static_assert(!std::is_pointer_v<Member>, "a plain pointer has no barrier: use cow::Field");
     static_assert(ListsReferences<Member>,
                   "a class of the heap needs `using References = cow::References<...>`");
-    [&]<auto... listed>(References<listed...>) { (for_each_reference(member.*listed, visit), ...); }
+    [&]<auto... listed>(References<listed...>) {
+      static_assert((has_fixed_place<Member>(listed) && ...),
+                    "a reference cannot be in a virtual or private base");
+      (for_each_reference(member.*listed, visit), ...);
+    }
     (typename Member::References{});
   }
 }
@@ -201,7 +211,7 @@ cow_type_info describe() {
   if constexpr (!std::is_trivially_destructible_v<T>) {
     info.immovable = true;  // It may point into itself, as a std::string does.
     info.finalize = [](void* object) {
-      if (is_constructed<T>(object)) static_cast<T*>(object)->~T();
+      if (is_constructed<T>(object)) static_cast<T*>(object)->T::~T();
     };
   }
   return info;
