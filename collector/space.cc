@@ -60,11 +60,22 @@ Block* Space::take(Type& type, SizeClass size_class, bool even_nearly_full) {
     if (block == nullptr) break;
     if (!sweep_if_waiting(*block)) return hand_out(*block, with_ages);
   }
-  if (!within_limit(span_bytes_for(slot_size_of(size_class), pages_.page_size()))) return nullptr;
-  Block* block = adopt(pages_.allocate_slots(size_class), type);
+  const bool may_grow = within_limit(span_bytes_for(slot_size_of(size_class), pages_.page_size()));
+  Block* block = may_grow ? adopt(pages_.allocate_slots(size_class), type) : nullptr;
+  if (block == nullptr) block = take_any(*bin);
   if (block == nullptr) return nullptr;
   block->bin = bin;
   return hand_out(*block, with_ages);
+}
+
+/// For a heap that cannot grow: a block with a free slot, however full or shared it is.
+Block* Space::take_any(Bin& bin) {
+  for (;;) {
+    Span* span = bin.take_fullest();
+    if (span == nullptr && (span = bin.next_sealed()) != nullptr) unseal(*span);
+    auto* block = static_cast<Block*>(span);
+    if (block == nullptr || !sweep_if_waiting(*block)) return block;
+  }
 }
 
 Block* Space::take_large(Type& type, size_t bytes) {

@@ -126,6 +126,7 @@ class Space {
   void verify() const;
 
  private:
+  Block* take_any(Bin& bin);
   Block* adopt(Span* span, Type& type);
   Block* hand_out(Block& block, bool with_ages);
   [[nodiscard]] bool within_limit(size_t more_bytes) const;

@@ -1,5 +1,5 @@
-set(sources collecting_test.cc cpp_test.cc inspecting_test.cc model.cc model_test.cc
-            threads_test.cc weak_test.cc)
+set(sources collecting_test.cc cpp_test.cc inspecting_test.cc limits_test.cc model.cc
+            model_test.cc threads_test.cc weak_test.cc)
 cowherd_test(collector_test SOURCES ${sources} LIBRARIES cowherd::gc)
 target_compile_options(collector_test PRIVATE -Wno-missing-field-initializers)
 if(CMAKE_CROSSCOMPILING)
