@@ -43,6 +43,11 @@ void Heap::remove_thread(Mutator& mutator) {
   collector_.policy().set_threads(world_.size());
 }
 
+void Heap::forget_thread(Mutator& mutator) {
+  disabled_ -= mutator.disables;
+  remove_thread(mutator);
+}
+
 Mutator* Heap::this_thread() const {
   Mutator* each = attachments_of_this_thread();
   while (each != nullptr && &each->heap != this) each = each->next_of_thread;
@@ -69,7 +74,7 @@ void Heap::pause_if(Mutator& self, Wanted wanted, Body body) {
 template <typename Body>
 void Heap::pause(Mutator& self, Body body) {
   pause_if(
-      self, [] { return true; },
+      self, [&] { return !ending_; },
       [&] {
         retire_runs();
         body();
@@ -83,7 +88,9 @@ void* Heap::allocate(Mutator& self, cow_type type, size_t bytes) {
   if (settings_.stress != 0 && ++self.allocations % settings_.stress == 0) stress(self);
   const bool large = bytes > largest_slot_size(space_.pages().page_size());
   if (large && bytes > PageHeap::kLargestRequest) return nullptr;
-  if (large || self.uncharged() >= kPaceBytes || collector_.policy().malloc_limit_passed()) {
+  // A thread may be gone before it has allocated enough to report, so it also does at its start.
+  const bool first = self.type_limit == 0;
+  if (large || first || self.uncharged() >= kPaceBytes || collector_.policy().malloc_pace_due()) {
     pace(self, large ? bytes : 0);
   }
   void* object = large ? nullptr : self.allocate(type, size_class_of(bytes));
@@ -139,13 +146,15 @@ void* Heap::allocate_after_collecting(Mutator& self, cow_type type, size_t bytes
 }
 
 void Heap::pace(Mutator& self, size_t coming_bytes) {
-  const size_t bytes = self.take_uncharged() + coming_bytes;
-  const size_t shares = 1 + bytes / (2 * kPaceBytes);
+  size_t bytes = self.take_uncharged() + coming_bytes;
+  size_t shares = 0;
   Policy& policy = collector_.policy();
   bool due = false;
   {
     const os::Locked locked(lock());
     policy.charge(bytes);
+    bytes += policy.charge_malloc();
+    shares = 1 + bytes / (2 * kPaceBytes);
     collector_.sweep_some(shares * kSlotsToSweepPerPace);
     due = pause_due();
     if (!due)
@@ -258,11 +267,17 @@ void Heap::prepare_fork(Mutator& self) {
 void Heap::change_disabled(int by) {
   const os::Locked locked(lock());
   disabled_ = std::max(0, disabled_ + by);
+  Mutator* owner = this_thread();
+  if (by < 0 && (owner == nullptr || owner->disables == 0)) {
+    owner = world_.first();  // One thread may enable what another has disabled.
+    while (owner != nullptr && owner->disables == 0) owner = owner->next_of_heap;
+  }
+  if (owner != nullptr) owner->disables += by;
 }
 
 void Heap::account_malloc(ptrdiff_t bytes) {
   collector_.policy().account_malloc(bytes);
-  if (bytes <= 0 || !collector_.policy().malloc_limit_passed()) return;
+  if (bytes <= 0 || !collector_.policy().malloc_pace_due()) return;
   // Without its runs, the thread comes to the slow path with its very next allocation.
   const os::Locked locked(lock());
   if (Mutator* self = this_thread(); self != nullptr && disabled_ == 0) self->retire(space_);
@@ -291,6 +306,7 @@ void Heap::finalize_all(Mutator& self) {
   inspect(self, [&] {
     collector_.sweep_some(SIZE_MAX);
     space_.doom_all();
+    ending_ = true;
   });
   run_finalizers(self);
 }

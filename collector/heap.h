@@ -52,6 +52,8 @@ class Heap : public cow_heap {
   void visit_roots(Visitor& visitor);
   void add_thread(Mutator& mutator);
   void remove_thread(Mutator& mutator);
+  /// Removes a thread that a forked child does not have, and that will so never call cow_enable.
+  void forget_thread(Mutator& mutator);
   /// The calling thread's attachment, or null.
   [[nodiscard]] Mutator* this_thread() const;
 
@@ -78,6 +80,7 @@ class Heap : public cow_heap {
   RegisteredRoots roots_;
   WeakObjects weak_objects_;
   int disabled_ = 0;
+  bool ending_ = false;  ///< Every object is doomed, and a collection would doom some again.
   Collector collector_;
 };
 

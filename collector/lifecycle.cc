@@ -64,7 +64,7 @@ void forget_other_threads(Heap& heap) {
   for (Mutator* each = heap.world().first(); each != nullptr;) {
     Mutator& other = *std::exchange(each, each->next_of_heap);
     if (&other == self) continue;
-    heap.remove_thread(other);
+    heap.forget_thread(other);
     destroy(other);
   }
 }

@@ -39,6 +39,7 @@ struct Mutator : Runs {
   Block* finalizing = nullptr;
   Block* clearing = nullptr;
 
+  int disables = 0;        ///< Its calls of cow_disable that are still in force.
   size_t allocations = 0;  ///< Counted in stress mode only.
 
   /// Remembering takes atomic operations, each of which would wait for the cache miss of the store

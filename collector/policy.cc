@@ -9,6 +9,7 @@ constexpr size_t kLeastOldLimit = size_t{1} << 20;
 constexpr size_t kLeastHolesToCompact = kMiB;
 constexpr size_t kCapacitiesPerPeriod = 4;
 constexpr size_t kBytesPerOverhead = 16;
+constexpr size_t kMallocBytesPerPace = 128 * kKiB;
 constexpr double kNearlyAll = 0.875;
 /// Marking goes on even when nothing survives, at this many references per byte allocated.
 constexpr double kSlowestMarking = 1.0 / 16;
@@ -20,7 +21,8 @@ Policy::Policy(const Settings& settings, const Space& space)
       space_(space),
       least_nursery_(settings.nursery_size),
       capacity_(settings.initial_size),
-      old_limit_(kLeastOldLimit) {}
+      old_limit_(kLeastOldLimit),
+      malloc_pace_at_(settings.malloc_limit) {}
 
 // A pause stays as short only as far as markers can share it.
 void Policy::set_threads(size_t threads) {
@@ -53,8 +55,17 @@ void Policy::account_malloc(ptrdiff_t bytes) {
   if (bytes > 0) malloc_increase_.fetch_add(bytes, kRelaxed);
 }
 
+// Small objects that own much would otherwise pile up for as long as a large heap takes to mark.
+size_t Policy::charge_malloc() {
+  if (settled_) return 0;
+  const size_t before = std::exchange(malloc_charged_, malloc_increase());
+  malloc_pace_at_.store(std::min(malloc_charged_ + kMallocBytesPerPace, malloc_limit()), kRelaxed);
+  marking_debt_ += (malloc_charged_ - before) / 2;
+  return malloc_charged_ - before;
+}
+
 bool Policy::collection_due() const {
-  if (malloc_limit_passed()) return true;
+  if (malloc_increase() > malloc_limit()) return true;
   if (settings_.generational == COW_ON) return allocated_ >= nursery();
   return !space_.sweeping() && space_.kept_bytes() + allocated_ >= capacity_;
 }
@@ -90,6 +101,10 @@ void Policy::collected(bool settled) {
   const ptrdiff_t malloc_kept =
       malloc_total_.load(kRelaxed) - malloc_increase_.exchange(0, kRelaxed);
   const size_t owned = std::max<ptrdiff_t>(0, malloc_kept);
+  settled_ = settled;
+  malloc_charged_ = 0;
+  malloc_pace_at_.store(std::min(settled ? SIZE_MAX : kMallocBytesPerPace, malloc_limit()),
+                        kRelaxed);
   if (!settled) malloc_total_after_major_ = owned;
   major_due_ = settled && (census.used_bytes > capacity_ || census.old_slots > old_limit_ ||
                            owned > grown(malloc_total_after_major_, malloc_limit()));

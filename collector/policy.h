@@ -22,7 +22,13 @@ class Policy {
   void refund(size_t bytes) { allocated_ -= std::min(bytes, allocated_); }
   [[nodiscard]] size_t allocated() const { return allocated_; }
   void account_malloc(ptrdiff_t bytes);
-  [[nodiscard]] bool malloc_limit_passed() const { return malloc_increase() > malloc_limit(); }
+  /// Whether accounted memory calls for a collection, or for a share of the major one under way.
+  [[nodiscard]] bool malloc_pace_due() const {
+    return malloc_increase() > malloc_pace_at_.load(std::memory_order_relaxed);
+  }
+  /// Has a major collection under way work for what was accounted since the last call. Returns
+  /// those bytes.
+  size_t charge_malloc();
 
   [[nodiscard]] bool collection_due() const;
   /// Whether the next collection should be a major one, or start one.
@@ -69,6 +75,7 @@ class Policy {
   size_t futile_collections_ = 0;  ///< In a row, since the last major one that freed much.
   size_t marking_debt_ = 0;
   bool marked_since_collection_ = false;
+  bool settled_ = true;
   bool major_due_ = false;
   bool compaction_due_ = false;
   size_t holes_after_compaction_ = 0;
@@ -76,6 +83,8 @@ class Policy {
   std::atomic<ptrdiff_t> malloc_increase_ = 0;  ///< Since the last collection.
   std::atomic<ptrdiff_t> malloc_total_ = 0;
   size_t malloc_total_after_major_ = 0;
+  size_t malloc_charged_ = 0;           ///< Of the increase.
+  std::atomic<size_t> malloc_pace_at_;  ///< The increase at which a thread next reports.
 };
 
 }  // namespace cowherd::gc

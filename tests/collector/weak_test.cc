@@ -93,6 +93,18 @@ TEST(Finalizers, RunOnceForEachObjectAndForTheSurvivorsWhenTheHeapEnds) {
   EXPECT_EQ(std::count(calls.begin(), calls.end(), 1), calls.size());
 }
 
+TEST(Finalizers, RunOnceAtTheHeapsEndThoughTheyCollect) {
+  static int calls;
+  static const TestHeap* current;
+  {
+    const TestHeap gc;
+    current = &gc;
+    const auto finalize = [](void*) { ++calls, current->collect(); };
+    cow_alloc(gc.thread, gc.add_type({.name = "File", .finalize = finalize}), 8);
+  }
+  EXPECT_EQ(calls, 1);
+}
+
 TEST(Finalizers, OfOneObjectRunAfterItsDeath) {
   TestHeap gc({.move_all = COW_ON});
   int calls = 0;
