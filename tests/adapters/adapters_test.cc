@@ -149,7 +149,7 @@ TEST_P(Python, SurvivesThreadsCoroutinesSubinterpretersAndTracemalloc) {
 
 TEST_P(Python, TheWorkloadsCatalogIsBlamedAndItsScoresAreNot) {
   const Profiled result = run({"env", "SCALE=0.1", "REQUESTS=4000", "WORKERS=2", GetParam(),
-                               COWHERD_SOURCE_DIR "/benchmarks/workloads/python_prefork.py"});
+                               kHere + "../../benchmarks/workloads/python_prefork.py"});
   uint64_t catalog = 0;
   uint64_t scores = 0;
   for (const Row& row : rows_by(result.capture, Metric::kCopied)) {

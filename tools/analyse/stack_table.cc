@@ -41,10 +41,10 @@ StackTable::Calls StackTable::cut(std::span<const CallId> calls) const {
   for (size_t depth = 0; depth < calls.size(); ++depth) {
     const Name* source = calls_[calls[depth]].source;
     if (source == nullptr ? depth < kNativeDepth : source->language == SourceLanguage::kType) {
-      kept += calls[depth];
+      kept.push_back(calls[depth]);
     } else if (source != nullptr && !source->file.empty()) {
       const bool is_own = is_own_script(source->file);
-      if (!std::exchange(has_script, true) || is_own) kept += calls[depth];
+      if (!std::exchange(has_script, true) || is_own) kept.push_back(calls[depth]);
       if (is_own) break;
     }
   }
