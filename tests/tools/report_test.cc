@@ -134,6 +134,14 @@ TEST(Capacity, CountsWorkersButNotSubshellsOrReplacedOnes) {
   EXPECT_THAT(describe_capacity(capture), HasSubstr("still growing"));
 }
 
+TEST(Capacity, AWorkerThatWentIdleIsNotGrowing) {
+  Capture capture = ruby_server();
+  capture.processes[1].timeline.pop_back();
+  EXPECT_THAT(describe_capacity(capture), Not(HasSubstr("still growing")));
+  capture.processes[1].age_ms = 2000;
+  EXPECT_THAT(describe_capacity(capture), HasSubstr("still growing"));
+}
+
 TEST(Advice, FollowsTheCauses) {
   Capture capture = ruby_server();
   auto advice = advise(capture, "app.json");

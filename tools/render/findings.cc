@@ -60,7 +60,9 @@ std::vector<const Process*> most_alive_together(std::vector<const Process*> work
 bool is_growing(const Process* worker) {
   const std::vector<Moment>& timeline = worker->timeline;
   if (timeline.size() < 2) return false;
-  const uint64_t late = timeline.back().time_ms - (timeline.back().time_ms - worker->start_ms) / 4;
+  // A process that has touched no page since its last moment gains no new one.
+  const uint64_t seen = std::max(timeline.back().time_ms, worker->end_ms - worker->age_ms);
+  const uint64_t late = seen - (seen - worker->start_ms) / 4;
   uint64_t earlier = 0;
   for (const Moment& moment : timeline) {
     if (moment.time_ms <= late) earlier = std::max(earlier, private_bytes(moment));
