@@ -53,6 +53,12 @@ TEST(Report, FitsOneScreenOfAnyWidthWithAThousandWorkers) {
   }
 }
 
+TEST(Report, ObjectsWhoseCountsWereTouchedAreNotCalledBystanders) {
+  Capture capture = ruby_server();
+  capture.sites[2].causes[Cause::kTouched] = 150 * kMiB;
+  EXPECT_THAT(text_report(capture, {}), ContainsRegex("38% +2.00 MiB +app.rb:30"));
+}
+
 TEST(Report, SaysWhenThereWasTooLittleToMeasure) {
   Capture capture;
   Estimate& peak = capture.processes.emplace_back().heap.peak_bytes;

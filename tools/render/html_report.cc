@@ -94,7 +94,7 @@ void write_sites(JsonWriter& json, const Capture& capture) {
       json.value(format_error(row.figures[metric.metric]));
     });
     json.field("compared", row.compared_bytes);
-    json.field("bystanders", row.compared_bytes - row.written_bytes);
+    if (const auto bytes = row.bystander_bytes()) json.field("bystanders", *bytes);
     json.field("changed", row.changed_bytes);
   });
 }

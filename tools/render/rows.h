@@ -25,6 +25,13 @@ struct Row {
 
   StackView stack;  ///< The heaviest of those that it adds up.
   std::string via;  ///< That stack's innermost function, or for a writer the code that called it.
+
+  /// Of its compared bytes, those in objects that nobody wrote. Unknown when most of its pages
+  /// were `touched`, since a write that was put back does not show which object took it.
+  [[nodiscard]] std::optional<uint64_t> bystander_bytes() const {
+    if (compared_bytes == 0 || causes[Cause::kTouched] > causes.known() / 2) return std::nullopt;
+    return compared_bytes - written_bytes;
+  }
 };
 
 /// Every row, from the largest by `metric`. The rows of Metric::kWritten are writers.

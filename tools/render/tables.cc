@@ -166,11 +166,12 @@ Table site_table(const std::vector<Row>& rows, Metric metric, size_t most) {
       continue;
     }
     const bool compared = metric == Metric::kCopied && row.compared_bytes != 0;
+    const std::optional<uint64_t> bystanders = row.bystander_bytes();
     table.rows.push_back(
         {format_figure(metric, figure.value), format_error(figure),
          format_share(figure.value, whole), compared ? format_bytes(row.changed_bytes) : "",
-         compared ? format_share(row.compared_bytes - row.written_bytes, row.compared_bytes) : "",
-         row.title, row.via});
+         compared && bystanders ? format_share(*bystanders, row.compared_bytes) : "", row.title,
+         row.via});
   }
   if (rest_count != 0) {
     table.rows.push_back({format_figure(metric, rest.value), format_error(rest),

@@ -59,8 +59,8 @@ function siteColumns(metrics, showInFlames) {
   };
   const bystanders = {
     heading: 'Bystanders',
-    value: (site) => site.bystanders / (site.compared || 1),
-    cell: (site) => site.compared > 0 && formatShare(site.bystanders, site.compared),
+    value: (site) => site.bystanders / site.compared || 0,
+    cell: (site) => 'bystanders' in site && formatShare(site.bystanders, site.compared),
   };
   const compared = data.sites.some((site) => site.compared > 0) ? [changed, bystanders] : [];
   const [first, ...others] = metrics.map(figure);
