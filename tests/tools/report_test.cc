@@ -59,6 +59,13 @@ TEST(Report, ObjectsWhoseCountsWereTouchedAreNotCalledBystanders) {
   EXPECT_THAT(text_report(capture, {}), ContainsRegex("38% +2.00 MiB +app.rb:30"));
 }
 
+TEST(Report, FoldedHelpersDoNotCrowdOutTheWorkers) {
+  Capture capture = ruby_server();
+  capture.processes.resize(
+      15, {.role = Role::kHelper, .count = 9, .command = "sed", .fresh_bytes = kMiB});
+  EXPECT_THAT(text_report(capture, {}), ContainsRegex("101 +worker.*104 +worker"));
+}
+
 TEST(Report, SaysWhenThereWasTooLittleToMeasure) {
   Capture capture;
   Estimate& peak = capture.processes.emplace_back().heap.peak_bytes;

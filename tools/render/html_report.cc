@@ -38,7 +38,8 @@ void write_processes(JsonWriter& json, const Capture& capture) {
   json.objects("processes", process_tree(capture), [&](const TreeEntry& entry) {
     const Process& process = capture.processes[entry.process];
     json.field("pid", process.pid);
-    json.field("depth", entry.depth);
+    json.field("index", entry.process);
+    if (process.parent) json.field("parent", *process.parent);
     json.field("name", printable(process_name(capture, process)));
     json.field("ended", printable(describe_end(process)));
     json.field("end_ms", process.end_ms);

@@ -87,7 +87,7 @@ Table process_table(const Capture& capture, size_t most) {
     const Process& process = capture.processes[entry.process];
     // Each generation counts half, so that a master does not lose its row to its workers.
     const uint64_t bytes = process.shared_bytes + private_bytes(process);
-    return process.parent ? bytes >> std::min<size_t>(entry.depth, 4) : UINT64_MAX;
+    return entry.process == 0 ? UINT64_MAX : bytes >> std::min<size_t>(entry.depth, 4);
   };
   const Selection selection =
       largest_processes(capture, capture.processes.size() <= most ? most : most - 1, size);

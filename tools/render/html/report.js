@@ -18,21 +18,34 @@ function tableSection(id, title, ...after) {
 }
 
 function processSection() {
-  const scale = largest(data.processes, ({shared, copied, fresh}) => shared + copied + fresh) || 1;
+  const size = ({shared, copied, fresh}) => shared + copied + fresh;
+  const scale = largest(data.processes, size) || 1;
   const columns = [['PID', 'figure'], ['Process', 'name'], ['Ended', 'word'], ['Shared', 'figure'],
     ['Copied', 'figure'], ['Fresh', 'figure'], [html('span', {}, memoryKey().flatMap((key) => [key, ' '])), 'word']];
   const kinds = ['shared', 'copied', 'fresh'];
-  const row = (process) => [
+  const row = (process, depth) => [
     `${process.pid}`,
-    `${process.depth > 0 ? `${'   '.repeat(Math.min(process.depth, 12) - 1)}└ ` : ''}${process.name}`,
+    `${depth > 0 ? `${'   '.repeat(Math.min(depth, 12) - 1)}└ ` : ''}${process.name}`,
     process.ended,
     ...kinds.map((kind) => formatBytes(process[kind])),
     html('div', {class: 'bar'},
         kinds.map((kind) => html('i', {class: kind, style: `width:${100 * process[kind] / scale}%`}))),
   ];
+  /** In the order of the tree, and indented among themselves. */
+  function rowsOf(some) {
+    const shown = new Set(some);
+    const depthBelow = [];
+    return data.processes.flatMap((process) => {
+      const depth = depthBelow[process.parent] || 0;
+      depthBelow[process.index] = depth + shown.has(process);
+      return shown.has(process) ? [row(process, depth)] : [];
+    });
+  }
+  // A launcher's subshells come first in the tree, and must not push the workers off the page.
+  const isSlight = (process) => process.index > 0 && size(process) < scale / 10;
   const list = pagedList(12, (some) =>
-    plainTable({columns: columns.map(([heading, kind]) => ({heading, kind})), rows: some.map(row)}));
-  return section('processes', 'Processes', list.show(data.processes));
+    plainTable({columns: columns.map(([heading, kind]) => ({heading, kind})), rows: rowsOf(some)}));
+  return section('processes', 'Processes', list.show([...data.processes].sort((a, b) => isSlight(a) - isSlight(b))));
 }
 
 /** Each column has a value to sort by, and the cell that shows it. */
