@@ -73,6 +73,13 @@ TEST_F(Command, NarrowsToAProcessAndAMemorySize) {
             "app.rb:50 <main>;app.rb:30 load_counters 94371840\n");
 }
 
+TEST_F(Command, TheOutputsNameChoosesTheFormatUnlessOneIsGiven) {
+  EXPECT_THAT(shell("cowherd report app.json -o a.html; cat a.html").out, HasSubstr("<script"));
+  EXPECT_EQ(shell("cowherd report app.json -o a.pb.gz; gzip -t a.pb.gz").status, 0);
+  EXPECT_EQ(shell("cowherd ps $$ -o a.prom; head -c 6 a.prom").out, "# HELP");
+  EXPECT_EQ(shell("cowherd report app.json -f text -o a.html; head -c 4 a.html").out, "ruby");
+}
+
 TEST_F(Command, ColoursOnlyATerminalThatWantsIt) {
   const std::string on_terminal = " script -qec 'stty cols 70; cowherd report app.json' /dev/null";
   EXPECT_THAT(shell("TERM=xterm NO_COLOR=" + on_terminal).out, HasSubstr("\x1b[1m"));

@@ -74,6 +74,16 @@ Option seconds_option(std::string names, std::string help, std::optional<double>
           }};
 }
 
+std::string format_for(
+    const std::string& chosen, std::string_view output,
+    std::initializer_list<std::pair<std::string_view, std::string_view>> endings) {
+  if (!chosen.empty()) return chosen;
+  for (const auto& [ending, format] : endings) {
+    if (output.ends_with(ending)) return std::string(format);
+  }
+  return "text";
+}
+
 std::string suggestion(std::string_view typed, const std::vector<std::string>& candidates) {
   std::string best;
   size_t least = std::min<size_t>(typed.size(), 3);

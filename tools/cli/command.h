@@ -5,6 +5,8 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 namespace cowherd::cli {
@@ -38,6 +40,11 @@ Option choice_option(std::string names, std::vector<std::string> choices, std::s
 Option size_option(std::string names, std::string help, std::optional<uint64_t>& target);
 Option count_option(std::string names, std::string help, uint64_t& target);
 Option seconds_option(std::string names, std::string help, std::optional<double>& target);
+
+/// The format that was `chosen`, or else the one that the ending of `output` stands for, or `text`.
+std::string format_for(
+    const std::string& chosen, std::string_view output,
+    std::initializer_list<std::pair<std::string_view, std::string_view>> endings);
 
 /// `; did you mean 'report'?`, or nothing when no candidate is near.
 std::string suggestion(std::string_view typed, const std::vector<std::string>& candidates);

@@ -18,7 +18,7 @@ struct Settings {
   std::vector<std::string> command;
   std::vector<compare::Axis> axes;
   compare::RunPlan plan;
-  std::string format = "text";
+  std::string format;
   std::string output;
 };
 
@@ -29,7 +29,9 @@ std::string render(const compare::Comparison& comparison, const Settings& settin
   return as_text(comparison, settings.output.empty() ? Terminal::of(STDOUT_FILENO) : Terminal{});
 }
 
-int run_comparison(const Settings& settings) {
+int run_comparison(Settings& settings) {
+  settings.format = format_for(settings.format, settings.output,
+                               {{".json", "json"}, {".csv", "csv"}, {".html", "html"}});
   if (settings.axes.empty()) {
     throw Error(ExitStatus::kUsage, "say what to compare, as in --vary malloc=system,jemalloc");
   }

@@ -17,7 +17,7 @@ namespace {
 
 struct Settings {
   uint64_t pid = 0;
-  std::string format = "text";
+  std::string format;
   std::string output;
   bool watch = false;
   std::optional<double> interval;
@@ -76,6 +76,8 @@ Command ps_command() {
       .run =
           [settings] {
             settings->watch |= settings->interval.has_value();
+            settings->format = format_for(settings->format, settings->output,
+                                          {{".json", "json"}, {".prom", "prometheus"}});
             return ps(*settings);
           },
   };

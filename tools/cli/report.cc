@@ -20,7 +20,7 @@ namespace {
 struct Settings {
   std::string capture;
   std::string output;
-  std::string format = "text";
+  std::string format;
   std::string metric;
   uint64_t top = 0;
   uint64_t pid = 0;
@@ -79,7 +79,10 @@ void check_budgets(const Capture& capture, const Settings& settings) {
   }
 }
 
-int report(const Settings& settings) {
+int report(Settings& settings) {
+  settings.format = format_for(
+      settings.format, settings.output,
+      {{".html", "html"}, {".folded", "folded"}, {".pprof", "pprof"}, {".pb.gz", "pprof"}});
   check_output(settings);
   Capture capture = read_capture(settings.capture);
   capture.memory_limit_bytes = settings.memory.value_or(capture.memory_limit_bytes);
