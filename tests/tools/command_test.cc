@@ -80,6 +80,10 @@ TEST_F(Command, TheOutputsNameChoosesTheFormatUnlessOneIsGiven) {
   EXPECT_EQ(shell("cowherd report app.json -f text -o a.html; head -c 4 a.html").out, "ruby");
 }
 
+TEST_F(Command, AReplacedReportStaysPrivate) {
+  EXPECT_EQ(shell("touch a; chmod 640 a; cowherd report app.json -o a; stat -c %a a").out, "640\n");
+}
+
 TEST_F(Command, ColoursOnlyATerminalThatWantsIt) {
   const std::string on_terminal = " script -qec 'stty cols 70; cowherd report app.json' /dev/null";
   EXPECT_THAT(shell("TERM=xterm NO_COLOR=" + on_terminal).out, HasSubstr("\x1b[1m"));

@@ -8,6 +8,7 @@
 #include <climits>
 #include <cstdlib>
 #include <cstring>
+#include <tuple>
 
 #include "allocator/os/descriptor.h"
 #include "tools/support/error.h"
@@ -48,6 +49,11 @@ class Replacement {
     file_ = os::Descriptor(open(name_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                                 readers == Readers::kOwner ? 0600 : 0666));
     if (!file_) cannot_write(path, errno);
+    if (struct stat old; readers == Readers::kAnyone && stat(target_.c_str(), &old) == 0) {
+      // Only root can give a file away, and some file systems have no modes.
+      std::ignore = fchown(file_.get(), old.st_uid, old.st_gid);
+      fchmod(file_.get(), old.st_mode & 0777);
+    }
   }
   ~Replacement() { unlink(name_.c_str()); }
 

@@ -8,6 +8,7 @@
 
 namespace cowherd {
 
+/// With kAnyone, a file that exists keeps its permissions, and a new one follows the umask.
 enum class Readers { kOwner, kAnyone };
 
 /// For files such as those of /proc, whose absence is no fault. Leaves the reason in errno.
