@@ -123,6 +123,13 @@ TEST_F(Command, WatchingEndsWithTheProcess) {
   EXPECT_THAT(outcome.out, ContainsRegex("PID +Process +Resident"));
 }
 
+TEST_F(Command, GaugesDoNotOutliveTheirFamily) {
+  EXPECT_EQ(shell("(until [ -e a.prom ]; do sleep 0.05; done) &"
+                  "cowherd ps $! --interval 0.05 -o a.prom; grep -v '^#' a.prom")
+                .out,
+            "cowherd_family_processes{family=\"bash\"} 0\n");
+}
+
 #ifndef __SANITIZE_ADDRESS__  // These preload the shim into other programs.
 
 TEST_F(Command, CompareInterleavesRunsAndKeepsTheirOutputApart) {

@@ -45,12 +45,16 @@ int ps(const Settings& settings) {
   if (!is_readable(*census)) {
     throw Error("cannot read process {}: {}", pid, census->members.front().problem);
   }
+  std::string family;
   const auto birth = [&] { return census->members.front().relative.status.start_ticks; };
   for (const uint64_t first = birth(); census && is_readable(*census) && birth() == first;) {
     if (!write_output(settings.output, render(*census, settings)) || !settings.watch) return 0;
+    family = census->members.front().relative.status.name;
     std::this_thread::sleep_for(std::chrono::duration<double>(settings.interval.value_or(2)));
     census = kernel::take_census(pid);
   }
+  // A collector would go on serving the last figures as if they were new.
+  if (settings.format == "prometheus") write_output(settings.output, ended_prometheus(family));
   fmt::print(stderr, "cowherd: process {} has ended\n", pid);
   return 0;
 }

@@ -107,6 +107,11 @@ std::string label(std::string_view name, std::string_view value) {
   return text + '"';
 }
 
+std::string process_gauge(const std::string& family, size_t processes) {
+  return fmt::format("# HELP {0} Processes in the family.\n# TYPE {0} gauge\n{0}{{{1}}} {2}\n",
+                     "cowherd_family_processes", label("family", family), processes);
+}
+
 }  // namespace
 
 std::string census_text(const Census& census, Terminal terminal) {
@@ -156,9 +161,10 @@ std::string census_json(const Census& census) {
 
 std::string census_prometheus(const Census& census) {
   // The family is labelled by name, so that its series outlive a restart.
-  const std::string family = label("family", census.members.front().relative.status.name);
+  const std::string& top = census.members.front().relative.status.name;
+  const std::string family = label("family", top);
   const UseByKind total = census.total();
-  std::string text;
+  std::string text = process_gauge(top, census.members.size());
   std::string metric;
   const auto begin = [&](std::string_view scope, std::string_view name, std::string_view help) {
     metric = fmt::format("cowherd_{}_{}", scope, name);
@@ -168,8 +174,6 @@ std::string census_prometheus(const Census& census) {
     text +=
         fmt::format("{}{{{}{}{}}} {}\n", metric, family, labels.empty() ? "" : ",", labels, value);
   };
-  begin("family", "processes", "Processes in the family.");
-  series("", census.members.size());
   begin("family", "unreadable_processes", "Processes whose memory is not counted.");
   series("", unreadable(census));
   if (const auto cost = census.worker_cost()) {
@@ -191,5 +195,7 @@ std::string census_prometheus(const Census& census) {
   }
   return text;
 }
+
+std::string ended_prometheus(const std::string& family) { return process_gauge(family, 0); }
 
 }  // namespace cowherd

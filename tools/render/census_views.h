@@ -12,4 +12,7 @@ namespace cowherd {
 [[nodiscard]] std::string census_json(const kernel::Census& census);
 [[nodiscard]] std::string census_prometheus(const kernel::Census& census);
 
+/// What replaces those gauges once the family, named after its top process, has ended.
+[[nodiscard]] std::string ended_prometheus(const std::string& family);
+
 }  // namespace cowherd
