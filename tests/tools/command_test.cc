@@ -73,6 +73,14 @@ TEST_F(Command, NarrowsToAProcessAndAMemorySize) {
             "app.rb:50 <main>;app.rb:30 load_counters 94371840\n");
 }
 
+TEST_F(Command, AWorkerAloneShowsItsHeap) {
+  Capture capture = ruby_server();
+  capture.sites[2].copied_bytes = {};
+  write_capture(capture, path("app.json"));
+  EXPECT_THAT(shell("cowherd report app.json --pid 101").out,
+              ContainsRegex("90.0 MiB +100% +app.rb:30"));
+}
+
 TEST_F(Command, TheOutputsNameChoosesTheFormatUnlessOneIsGiven) {
   EXPECT_THAT(shell("cowherd report app.json -o a.html; cat a.html").out, HasSubstr("<script"));
   EXPECT_EQ(shell("cowherd report app.json -o a.pb.gz; gzip -t a.pb.gz").status, 0);

@@ -52,8 +52,16 @@ void keep_sites_of(Capture& capture, uint64_t pid) {
   capture.notes.push_back(fmt::format("only sites that process {} allocated are shown", pid));
 }
 
+/// Copied pages belong to the sites of whoever forked, so a worker alone has only its heap to show.
+Metric default_metric(const Capture& capture, const Settings& settings) {
+  const bool has_copies =
+      std::any_of(capture.sites.begin(), capture.sites.end(),
+                  [](const Site& site) { return site.copied_bytes.value != 0; });
+  return settings.pid != 0 && !has_copies ? Metric::kPeak : main_metric(capture);
+}
+
 std::string render(const Capture& capture, const Settings& settings) {
-  const Metric metric = chosen_metric(settings.metric).value_or(main_metric(capture));
+  const Metric metric = chosen_metric(settings.metric).value_or(default_metric(capture, settings));
   if (settings.format == "html") return html_report(capture, metric, settings.capture);
   if (settings.format == "folded") return folded_stacks(capture, metric);
   if (settings.format == "pprof") return pprof_profile(capture, metric);
