@@ -69,6 +69,8 @@ TEST(CaptureFile, OpensAfterAnEditorSavedIt) {
 TEST(CaptureFile, SaysWhyItIsRefused) {
   EXPECT_EQ(refusal(" \n"), "it is empty");
   EXPECT_THAT(refusal("\177ELF"), HasSubstr("not a cowherd capture"));
+  EXPECT_THAT(refusal("\x1f\x8b\x08"), HasSubstr("compressed"));
+  EXPECT_THAT(refusal("\xFF\xFE{"), HasSubstr("UTF-16"));
   EXPECT_THAT(refusal(R"({"name": "left-pad"})"), HasSubstr("JSON but not a cowherd capture"));
   EXPECT_THAT(refusal(R"({"format": 2})"), HasSubstr("use a newer cowherd"));
   EXPECT_THAT(refusal("{\"a\":" + std::string(1000000, '[')), HasSubstr("nested more than 32"));

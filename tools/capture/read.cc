@@ -109,6 +109,11 @@ class FieldReader {
 void check_outline(std::string_view text) {
   const size_t start = text.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
   if (start == std::string_view::npos) throw Error("it is empty");
+  if (text.starts_with("\x1f\x8b"))
+    throw Error("it is compressed; try zcat FILE | cowherd report -");
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
+    throw Error("it is in UTF-16; save it as UTF-8");
+  }
   if (text[start] != '{') throw Error("it is not a cowherd capture, which is a JSON object");
   int depth = 0;
   bool in_string = false;
