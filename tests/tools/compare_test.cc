@@ -32,6 +32,7 @@ TEST(Grid, HoldsEveryCombination) {
   ASSERT_EQ(grid.cells.size(), 4);
   EXPECT_THAT(grid.cells[1].values, ElementsAre("1", "x,y=z"));
   EXPECT_THAT(grid.cells[2].values, ElementsAre("2", ""));
+  EXPECT_EQ(describe(grid, grid.cells[2]), "A=2 B=(as is)");
   EXPECT_THROW((void)parse_axis("jemalloc"), Error);
   EXPECT_THROW((void)make_grid({}, {parse_axis("A=1"), parse_axis("A=2")}), Error);
 }
@@ -52,7 +53,8 @@ TEST(Judge, KeepsTheFirstSettingWhenDifferencesAreNoise) {
 TEST(Judge, AFailedCellIsShownAndNeverChosen) {
   Comparison comparison = planted("G=a,b,c", {{1, 1}, {2, 100}});
   comparison.cells[0].failure = "timed out";
-  EXPECT_THAT(as_text(comparison, {}), ContainsRegex("a +timed out\n.*c +not run\n.*Only G=b"));
+  EXPECT_THAT(as_text(comparison, {}),
+              ContainsRegex("a +timed out\n.*c +not run\n.*--log.*Only G=b"));
 }
 
 TEST(Views, CollectorFiguresAreAddedOverHeaps) {

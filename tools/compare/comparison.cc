@@ -65,7 +65,9 @@ Comparison make_grid(std::vector<std::string> command, std::vector<Axis> axes) {
 std::string describe(const Comparison& comparison, const Cell& cell) {
   std::string text;
   for (size_t i = 0; i < cell.values.size(); ++i) {
-    text += fmt::format("{}{}={}", i == 0 ? "" : " ", comparison.axes[i].name, cell.values[i]);
+    const std::string& value = cell.values[i];
+    text += fmt::format("{}{}={}", i == 0 ? "" : " ", comparison.axes[i].name,
+                        value.empty() ? "(as is)" : value);
   }
   return text;
 }

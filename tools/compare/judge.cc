@@ -21,7 +21,7 @@ struct Point {
 };
 
 std::string relative(const Series& chosen, const Series& baseline, std::string_view what) {
-  if (!chosen.differs_from(baseline)) return fmt::format("the same {}, within noise", what);
+  if (!chosen.differs_from(baseline)) return fmt::format("the same {} (within noise)", what);
   const double change = chosen.median() / baseline.median() - 1;
   return fmt::format("{:.0f}% {} {}", std::abs(change) * 100, change < 0 ? "less" : "more", what);
 }

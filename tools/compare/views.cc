@@ -85,7 +85,11 @@ std::string legend(const Comparison& comparison) {
     most = std::max(most, cell.trials.size());
   }
   std::string text = comparison.interrupted ? "Interrupted. " : "";
-  if (most == 0) return text + "--log FILE keeps what the command printed.";
+  if (std::any_of(comparison.cells.begin(), comparison.cells.end(),
+                  [](const Cell& cell) { return !cell.failure.empty(); })) {
+    text += "To see why a run failed, keep its output with --log FILE. ";
+  }
+  if (most == 0) return text;
   text += fmt::format(
       "Medians of {}{}, ± half their range; changes are against the first row measured. "
       "* marks the best trade-offs.",

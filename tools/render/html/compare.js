@@ -11,6 +11,17 @@ function tradeOffPlot(points) {
   const y = (seconds) => bottom - (bottom - top) * seconds / up[up.length - 1];
   const readout = html('p', {class: 'readout', 'aria-live': 'polite'});
 
+  const labels = [];
+  /** Settings often measure alike, so a number moves right until it is clear of the others. */
+  function placeLabel(text, x, y) {
+    const label = {x, y, width: 7 * text.length + 4};
+    const collides = (other) => Math.abs(other.y - y) < 11 &&
+        label.x < other.x + other.width && other.x < label.x + label.width;
+    for (let other; label.x < right && (other = labels.find(collides));) label.x = other.x + other.width;
+    labels.push(label);
+    return svg('text', {class: 'mark', x: label.x, y}, text);
+  }
+
   function mark({number, label, seconds, bytes, best}) {
     const text = `${number}. ${label}: ${formatSeconds(seconds[1])}, ${formatBytes(bytes[1])}`;
     const explain = () => {
@@ -21,7 +32,7 @@ function tradeOffPlot(points) {
         svg('path', {class: 'spread', d: `M${x(bytes[0])} ${cy}H${x(bytes[2])}M${cx} ${y(seconds[0])}V${y(seconds[2])}`}),
         best ? svg('path', {class: 'point best', d: `M${cx} ${cy - 8}l8 8-8 8-8-8z`}) :
                svg('circle', {class: 'point', cx, cy, r: 5}),
-        svg('text', {class: 'mark', x: cx + 9, y: cy - 7}, `${number}`));
+        placeLabel(`${number}`, cx + 9, cy - 7));
   }
 
   const front = points.filter((point) => point.best).sort((a, b) => a.bytes[1] - b.bytes[1]);
