@@ -140,6 +140,12 @@ TEST_F(Command, GaugesDoNotOutliveTheirFamily) {
 
 #ifndef __SANITIZE_ADDRESS__  // These preload the shim into other programs.
 
+TEST_F(Command, ACaptureKeepsTheOptionsOfItsRun) {
+  shell("cowherd run --no-adapters --sample all -o run.json true");
+  EXPECT_THAT(read_capture(path("run.json")).options,
+              ::testing::ElementsAre("--sample", "all", "--no-adapters"));
+}
+
 TEST_F(Command, CompareInterleavesRunsAndKeepsTheirOutputApart) {
   write("app.py", R"(
 import os

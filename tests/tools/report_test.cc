@@ -172,6 +172,15 @@ TEST(Advice, FollowsTheCauses) {
   EXPECT_THAT(advice[0].action, HasSubstr("gc.freeze"));
 }
 
+TEST(Advice, IsCheckedUnderTheSettingsThatWereMeasured) {
+  Capture capture = ruby_server();
+  capture.malloc = "jemalloc";
+  capture.options = {"--malloc", "jemalloc", "--no-adapters"};
+  const auto advice = advise(capture, "");
+  EXPECT_EQ(advice.at(0).check, "cowherd compare --vary malloc=jemalloc,cowherd -- ruby app.rb");
+  EXPECT_EQ(advice.at(1).check, "cowherd run --malloc jemalloc --no-adapters -- ruby app.rb");
+}
+
 TEST(Advice, MallocIsNotBlamedForHolesInTheRuntimesOwnPages) {
   Capture capture = ruby_server();
   capture.sites[1].causes[Cause::kHoleReuse] = 40 * kMiB;

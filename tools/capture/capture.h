@@ -178,7 +178,8 @@ struct PageMap {
 struct Capture {
   std::string version;  ///< Of the cowherd that recorded it.
   std::vector<std::string> command;
-  bool running = false;  ///< Written while the family was still alive.
+  std::vector<std::string> options;  ///< Those of `cowherd run` that would measure it alike again.
+  bool running = false;              ///< Written while the family was still alive.
   uint64_t duration_ms = 0;
   uint64_t sample_bytes = 0;  ///< The mean distance between samples; 0 when all were recorded.
   uint64_t page_bytes = 4096;

@@ -130,6 +130,7 @@ void describe(auto& json, Is<PageMap> auto& map) {
 void describe(auto& json, Is<Capture> auto& capture) {
   json.field("version", capture.version);
   json.always("command", capture.command);
+  json.field("options", capture.options);
   json.always("running", capture.running);
   json.always("duration_ms", capture.duration_ms);
   json.always("sample_bytes", capture.sample_bytes);

@@ -35,6 +35,17 @@ uint64_t parse_interval(const std::string& text) {
   return *bytes == 1 ? 0 : *bytes;
 }
 
+std::vector<std::string> typed_options(const Settings& settings) {
+  std::vector<std::string> words;
+  if (settings.malloc != "system") words = {"--malloc", settings.malloc};
+  if (settings.gc != "system") words.insert(words.end(), {"--gc", settings.gc});
+  if (const uint64_t bytes = settings.options.sample_bytes; bytes != kDefaultSampleBytes) {
+    words.insert(words.end(), {"--sample", bytes == 0 ? "all" : std::to_string(bytes)});
+  }
+  if (settings.options.no_adapters) words.emplace_back("--no-adapters");
+  return words;
+}
+
 void tell(const std::string& line) {
   std::fprintf(stderr, "cowherd: %s\n", printable(line).c_str());
 }
@@ -75,6 +86,7 @@ int run(Settings& settings) {
   for (const std::string& library : find_gc(settings.gc, options.command.at(0))) {
     options.preloads.push_back(library);
   }
+  options.typed_options = typed_options(settings);
   options.progress = tell;
 
   const Recording recording = record(options);

@@ -191,6 +191,7 @@ class Session {
     Capture& capture = draft.capture;
     capture.version = COWHERD_VERSION;
     capture.command = options_.command;
+    capture.options = options_.typed_options;
     capture.sample_bytes = options_.sample_bytes;
     capture.page_bytes = analyse::kPageBytes;
     capture.memory_limit_bytes = kernel::memory_limit(getpid());

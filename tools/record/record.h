@@ -15,6 +15,8 @@ inline constexpr uint64_t kDefaultSampleBytes = 16 * 1024;
 
 struct RecordOptions {
   std::vector<std::string> command;
+  /// Passed on to the capture, as its `options`.
+  std::vector<std::string> typed_options;
   /// NAME=VALUE settings for the program, added to ours.
   std::vector<std::string> environment;
   /// Libraries to load into the program, such as the result of find_malloc().

@@ -34,12 +34,22 @@ Holes holes_of(const Capture& capture) {
   return {holes(capture.causes) - of_runtime, of_runtime};
 }
 
+std::string choice_of(const Capture& capture, std::string_view option) {
+  for (size_t i = 1; i < capture.options.size(); ++i) {
+    if (capture.options[i - 1] == option) return capture.options[i];
+  }
+  return "system";
+}
+
 Advice change_malloc(const Capture& capture, Holes holes) {
   if (capture.malloc == "cowherd" || capture.malloc == "built in") return {};
-  return {
-      holes.of_malloc, "Use a malloc that leaves the holes in shared pages alone.",
-      fmt::format("cowherd compare --vary malloc=system,{}cowherd -- {}",
-                  capture.malloc == "jemalloc" ? "" : "jemalloc,", shell_line(capture.command))};
+  const std::string rivals = capture.malloc == "jemalloc" ? ",cowherd" : ",jemalloc,cowherd";
+  const std::string gc = choice_of(capture, "--gc");
+  return {holes.of_malloc, "Use a malloc that leaves the holes in shared pages alone.",
+          fmt::format("cowherd compare --vary malloc={}{} -- {}",
+                      shell_word(choice_of(capture, "--malloc") + rivals),
+                      gc == "system" ? "" : " --vary gc=" + shell_word(gc),
+                      shell_line(capture.command))};
 }
 
 Advice prepare_runtime(const Capture& capture, Holes holes) {
@@ -80,9 +90,11 @@ Advice separate_written_objects(const Capture& capture) {
 }
 
 std::string check_by_running_again(const Capture& capture, const std::string& capture_path) {
-  const std::string command = shell_line(capture.command);
-  if (capture_path.empty() || capture_path == "-") return "cowherd run -- " + command;
-  return fmt::format("cowherd run -o {0} -- {1}; cowherd diff {2} {0}",
+  const std::string command = shell_line(capture.options) +
+                              (capture.options.empty() ? "-- " : " -- ") +
+                              shell_line(capture.command);
+  if (capture_path.empty() || capture_path == "-") return "cowherd run " + command;
+  return fmt::format("cowherd run -o {0} {1}; cowherd diff {2} {0}",
                      base_name(capture_path) == "after.json" ? "later.json" : "after.json", command,
                      shell_word(capture_path));
 }
