@@ -190,7 +190,7 @@ class OverMalloc : public Sharing, public ::testing::WithParamInterface<const ch
   Words choose() {
     const std::string path = library();
     if (name_ == "glibc") return {"--malloc", "system"};
-    return {"--malloc", name_ == "cowherd" || name_ == "jemalloc" ? name_ : path};
+    return {"--malloc", name_ == "jemalloc" ? path : name_};
   }
 
  private:

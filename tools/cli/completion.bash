@@ -13,7 +13,7 @@ _cowherd() {
   elif [[ $word == -* ]]; then
     choices=$("$1" help "${COMP_WORDS[1]}" 2>/dev/null | sed -n 's/^  \(-.,\)\?\(--[a-z-]*\).*/\2/p')
   elif [[ $previous == --malloc ]]; then
-    choices="system cowherd jemalloc"
+    choices="system cowherd jemalloc mimalloc tcmalloc"
   elif [[ $previous =~ ^-[a-z-]+$ ]]; then
     choices=$("$1" help "${COMP_WORDS[1]}" 2>/dev/null |
       sed -n "s/^  \(-.,\)\?$previous\(,[a-z-]*\)\? NAME .*: //p" | tr -d ,)

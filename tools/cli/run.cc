@@ -114,7 +114,7 @@ Command run_command() {
                               "Save a capture, and keep it current while the program runs",
                               settings->output),
                   text_option("--malloc", "NAME",
-                              "system (the program's own), cowherd, jemalloc, or a library's path",
+                              "system (its own), cowherd, jemalloc, mimalloc, tcmalloc or a path",
                               settings->malloc),
                   choice_option("--gc", {"system", "cowherd"},
                                 "The collector of a program that links libgc", settings->gc),

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <memory>
 
@@ -12,6 +13,18 @@
 
 namespace cowherd {
 namespace {
+
+struct KnownMalloc {
+  std::string_view name;
+  const char* library;
+  const char* debian_package;
+};
+
+constexpr KnownMalloc kKnownMallocs[] = {
+    {"jemalloc", "libjemalloc.so.2", "libjemalloc2"},
+    {"mimalloc", "libmimalloc.so.2", "libmimalloc2.0"},
+    {"tcmalloc", "libtcmalloc_minimal.so.4", "libtcmalloc-minimal4"},
+};
 
 /// Empty if there is no such file.
 std::string real_path(const std::string& path) {
@@ -47,12 +60,15 @@ std::string own_library(const std::string& name) {
 
 std::vector<std::string> find_malloc(const std::string& choice) {
   if (choice == "system") return {};
-  const std::string library = choice == "cowherd"    ? own_library("libcowherd-malloc.so")
-                              : choice == "jemalloc" ? "libjemalloc.so.2"
-                                                     : real_path(choice);
+  const KnownMalloc* known = std::ranges::find(kKnownMallocs, choice, &KnownMalloc::name);
+  const bool is_known = known != std::end(kKnownMallocs);
+  const std::string library = choice == "cowherd" ? own_library("libcowherd-malloc.so")
+                              : is_known          ? known->library
+                                                  : real_path(choice);
   if (library.empty()) {
     throw Error(ExitStatus::kUsage,
-                "no malloc is called '{}'; give system, cowherd, jemalloc or a library's path",
+                "no malloc is called '{}'; give system, cowherd, jemalloc, mimalloc, tcmalloc or a "
+                "library's path",
                 choice);
   }
   // The loader goes on without a library that it cannot load, and a library may hide its malloc.
@@ -65,9 +81,10 @@ std::vector<std::string> find_malloc(const std::string& choice) {
   if (trial.wait_status == 0 && trial.capture.malloc == recording::malloc_name(library)) {
     return {library};
   }
-  if (choice == "jemalloc") {
+  if (is_known) {
     throw Error(ExitStatus::kCannotProfile,
-                "cannot load {}; install it (on Debian, libjemalloc2) or give its path", library);
+                "cannot load {}; install it (on Debian, {}) or give its path", library,
+                known->debian_package);
   }
   throw Error(ExitStatus::kCannotProfile, "{} does not serve malloc: with it preloaded, {}",
               library,

@@ -48,7 +48,7 @@ struct Recording {
 /// signals and children. Throws Error when the command cannot be started.
 [[nodiscard]] Recording record(const RecordOptions& options);
 
-/// The libraries to preload for `system`, `cowherd`, `jemalloc` or a path. Throws Error unless
+/// The libraries to preload for `system`, a name such as `jemalloc`, or a path. Throws Error unless
 /// they really serve malloc, which it finds out by running a program on them.
 [[nodiscard]] std::vector<std::string> find_malloc(const std::string& choice);
 
