@@ -46,6 +46,8 @@ TEST_F(Run, LeavesInputOutputAndStatusAlone) {
 TEST_F(Run, BadRequestsGetOneClearLine) {
   const Words echo{"--", "echo", "ran"};
   expect_refusal({"--", "no-such-program"}, 127, "'no-such-program': command not found");
+  expect_refusal({"--", "A=1", "true"}, 127, "set variables before");
+  expect_refusal({"--", "echo ran"}, 127, "separate words");
   expect_refusal({"--", "/etc/passwd"}, 126, "Permission denied");
   expect_refusal(Words{"-o", "/no/such/folder/x.json"} + echo, 1, "/no/such/folder");
   expect_refusal(Words{"--sample", "lots"} + echo, 2, "'lots'");

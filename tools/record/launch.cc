@@ -39,6 +39,13 @@ bool exists(const std::string& program) {
   });
 }
 
+/// What a shell would have made of a word that names no program.
+std::string_view hint_for(const std::string& program) {
+  if (program.find('=') < program.find_first_of("/ ")) return "; set variables before `cowherd`";
+  if (program.find(' ') != std::string::npos) return "; give its arguments as separate words";
+  return access(program.c_str(), X_OK) == 0 ? "; for the one in this folder, put ./ before it" : "";
+}
+
 /// Returns only if exec fails.
 void become_program(RecordOptions options, const std::string& address) {
   for (std::string& setting : options.environment) putenv(setting.data());
@@ -104,7 +111,8 @@ void Launch::proceed() {
   waitpid(pid_, nullptr, 0);
   // execvp() says "permission denied" of a missing command if some folder in PATH is closed.
   if (!exists(program_)) {
-    throw Error(ExitStatus::kNotFound, "cannot run '{}': command not found", program_);
+    throw Error(ExitStatus::kNotFound, "cannot run '{}': command not found{}", program_,
+                hint_for(program_));
   }
   throw Error(ExitStatus::kCannotExecute, "cannot run '{}': {}", program_,
               error == ENOENT ? "the interpreter that it names is missing" : std::strerror(error));
