@@ -101,6 +101,15 @@ TEST_F(Consumer, ThePageWorksByKeyboard) {
   }
 }
 
+TEST_F(Consumer, ThePageShowsWorkersBeforeALaunchersSubshells) {
+  Capture capture = ruby_server();
+  capture.processes.insert(capture.processes.begin() + 1, 20,
+                           {.parent = 0, .command = "sh", .fresh_bytes = kMiB});
+  write_capture(capture, path("app.json"));
+  output_of("cowherd report app.json -o page.html");
+  EXPECT_THAT(in_chromium(), ContainsRegex("└ sh.*>104<.*└ worker.*id=\"timeline\""));
+}
+
 TEST_F(Consumer, HostileNamesStayTextInThePage) {
   output_of("cowherd report hostile.json -f html -o page.html");
   const std::string page = in_chromium();
