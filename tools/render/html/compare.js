@@ -13,13 +13,13 @@ function tradeOffPlot(points) {
 
   const labels = [];
   /** Settings often measure alike, so a number moves right until it is clear of the others. */
-  function placeLabel(text, x, y) {
-    const label = {x, y, width: 7 * text.length + 4};
-    const collides = (other) => Math.abs(other.y - y) < 11 &&
+  function placeLabel(text, start, baseline) {
+    const label = {x: start, y: baseline, width: 7 * text.length + 4};
+    const collides = (other) => Math.abs(other.y - label.y) < 11 &&
         label.x < other.x + other.width && other.x < label.x + label.width;
     for (let other; label.x < right && (other = labels.find(collides));) label.x = other.x + other.width;
     labels.push(label);
-    return svg('text', {class: 'mark', x: label.x, y}, text);
+    return svg('text', {class: 'mark', x: label.x, y: label.y}, text);
   }
 
   function mark({number, label, seconds, bytes, best}) {
