@@ -139,6 +139,7 @@ void* Heap::allocate_after_collecting(Mutator& self, cow_type type, size_t bytes
           collector_.collect_major(last && settings_.compact_threshold != 0);
           collector_.sweep_some(SIZE_MAX);
           space_.shorten_quarantine(UINT_MAX);
+          if (last) space_.trim(0);  // What is lacking may be address space for a side table.
         });
     if (void* object = allocate_in_new_block(self, type, bytes, true)) return object;
   }
