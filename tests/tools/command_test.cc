@@ -67,6 +67,15 @@ TEST_F(Command, ABudgetNamesWhatWentOver) {
   expect_refusal("cowherd report app.json --max-pss 512m -o out", 3, "peak memory is 680 MiB");
 }
 
+TEST_F(Command, CopiesThatWereNotCountedPassNoBudget) {
+  Capture capture = ruby_server();
+  capture.malloc = "";
+  capture.copied_bytes = 0;
+  write_capture(capture, path("app.json"));
+  expect_refusal("cowherd report app.json --max-copied 1G -o out", 1, "cannot check --max-copied");
+  EXPECT_THAT(shell("cat out").out, HasSubstr("could not be told from fresh"));
+}
+
 TEST_F(Command, NarrowsToAProcessAndAMemorySize) {
   EXPECT_THAT(shell("cowherd report - --memory 1g < app.json").out, HasSubstr("holds 6 workers"));
   EXPECT_EQ(shell("cowherd report app.json --pid 101 -m peak -f folded").out,

@@ -8,6 +8,7 @@
 
 #include "tools/capture/capture_file.h"
 #include "tools/cli/metric_option.h"
+#include "tools/render/findings.h"
 #include "tools/render/html_page.h"
 #include "tools/render/profile.h"
 #include "tools/render/text_report.h"
@@ -84,6 +85,9 @@ void check_budgets(const Capture& capture, const Settings& settings) {
   check("peak memory", capture.peak_pss_bytes, "--max-pss", settings.max_pss);
   if (!overruns.empty()) {
     throw Error(ExitStatus::kOverBudget, "over budget: {}", fmt::join(overruns, "; "));
+  }
+  if (settings.max_copied && misses_copies(capture)) {
+    throw Error("cannot check --max-copied: this program's copies were not counted; use --max-pss");
   }
 }
 

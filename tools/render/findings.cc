@@ -88,6 +88,7 @@ std::string verdict(const Capture& capture) {
   }
   const std::string cost = fmt::format("{} took {} at the peak.", plural(processes, "process"),
                                        format_bytes(capture.peak_pss_bytes));
+  if (misses_copies(capture)) return cost + " Copied pages could not be told from fresh ones.";
   if (capture.copied_bytes == 0) {
     return cost + (has_forked(capture) ? " No page was copied after fork."
                                        : " No worker was forked, so no sharing was lost.");
@@ -95,6 +96,18 @@ std::string verdict(const Capture& capture) {
   return fmt::format("{} {}{} of that ({}) is lost sharing: pages copied after fork.", cost,
                      loses_sharing(capture) ? "" : "Only ", format_bytes(capture.copied_bytes),
                      format_share(capture.copied_bytes, capture.peak_pss_bytes));
+}
+
+bool misses_copies(const Capture& capture) {
+  if (!capture.malloc.empty() || loses_sharing(capture)) return false;
+  const std::vector<Process>& all = capture.processes;
+  const auto largest = std::max_element(all.begin(), all.end(), [](const auto& a, const auto& b) {
+    return private_bytes(a) < private_bytes(b);
+  });
+  return std::any_of(all.begin(), all.end(), [&](const Process& process) {
+    return process.role == Role::kWorker &&
+           (&process == &*largest || (process.parent && &all[*process.parent] == &*largest));
+  });
 }
 
 bool loses_sharing(const Capture& capture) {

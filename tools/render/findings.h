@@ -15,6 +15,9 @@ namespace cowherd {
 /// What the family cost, and how much of that is lost sharing.
 [[nodiscard]] std::string verdict(const Capture& capture);
 
+/// Whether the largest process forked beyond the shim's reach, so that its copies passed for fresh.
+[[nodiscard]] bool misses_copies(const Capture& capture);
+
 /// Whether enough was copied to be worth a change to the program.
 [[nodiscard]] bool loses_sharing(const Capture& capture);
 
