@@ -181,6 +181,19 @@ os.wait()
   EXPECT_THAT(outcome.err, HasSubstr("[3/9] SIZE=8\n"));
 }
 
+TEST_F(Command, CompareWarnsOfAChildThatCrashed) {
+  write("app.py", R"(
+import os
+if os.fork():
+    os.wait()
+elif os.environ["A"] == "2":
+    os.abort()
+)");
+  const Outcome outcome =
+      shell("ulimit -c 0; cowherd compare --vary A=1,2 --runs 1 /usr/bin/python3 app.py");
+  EXPECT_THAT(outcome.out, HasSubstr("\n\nWarning: With A=2, a child died of SIGABRT.\n"));
+}
+
 TEST_F(Command, CompareShowsATimeoutAndFailsWhenNothingWasMeasured) {
   const Outcome outcome = shell("cowherd compare --vary A=1 --timeout 0.2 -- sleep 100");
   EXPECT_EQ(outcome.status, 1);

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -52,6 +53,7 @@ struct Comparison {
   std::vector<Axis> axes;
   std::vector<Cell> cells;  ///< Every combination, with the last axis changing fastest.
   bool interrupted = false;
+  std::set<std::string> warnings;  ///< Sentences on figures that are not what they seem.
 };
 
 inline constexpr size_t kMostCells = 4096;

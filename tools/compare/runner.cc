@@ -11,6 +11,7 @@
 
 #include "allocator/os/descriptor.h"
 #include "tools/record/record.h"
+#include "tools/render/findings.h"
 #include "tools/support/error.h"
 #include "tools/support/file.h"
 #include "tools/support/terminal.h"
@@ -92,8 +93,25 @@ std::string failure_of(const Recording& recording) {
   return WEXITSTATUS(status) == 0 ? "" : fmt::format("failed: exit {}", WEXITSTATUS(status));
 }
 
+/// A run may succeed and yet not measure what was asked.
+void add_warnings(Comparison& comparison, const Cell& cell, const Capture& capture) {
+  if (!cell.preloads.empty() && capture.malloc.empty()) {
+    comparison.warnings.emplace("The largest process loaded no preloaded library.");
+  } else if (!cell.preloads.empty() && capture.malloc == "built in") {
+    comparison.warnings.emplace("The largest process kept the malloc that is built into it.");
+  }
+  if (misses_copies(capture)) comparison.warnings.emplace("Copied pages could not be counted.");
+  for (const Process& process : capture.processes) {
+    for (const char* crash : {"SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT"}) {
+      if (process.ended != crash) continue;
+      comparison.warnings.insert(
+          fmt::format("With {}, a child died of {}.", describe(comparison, cell), crash));
+    }
+  }
+}
+
 /// False when it was interrupted, and so measured nothing.
-bool run_once(Cell& cell, RecordOptions options) {
+bool run_once(Comparison& comparison, Cell& cell, RecordOptions options) {
   const StatsFile stats;
   options.preloads = cell.preloads;
   options.environment = cell.environment;
@@ -105,6 +123,7 @@ bool run_once(Cell& cell, RecordOptions options) {
     const Capture& capture = recording.capture;
     cell.trials.push_back({static_cast<double>(capture.duration_ms) / 1000, capture.peak_pss_bytes,
                            capture.final_pss_bytes, capture.copied_bytes, stats.read()});
+    add_warnings(comparison, cell, capture);
   }
   return true;
 }
@@ -131,7 +150,7 @@ void run_grid(Comparison& comparison, const RunPlan& plan) {
     const std::string settings = describe(comparison, cell);
     progress.show(done, plan.rounds * cells, settings);
     dprintf(log.get(), "== %s ==\n", printable(settings).c_str());
-    comparison.interrupted = interrupted_between_runs != 0 || !run_once(cell, options);
+    comparison.interrupted = interrupted_between_runs != 0 || !run_once(comparison, cell, options);
   }
 }
 

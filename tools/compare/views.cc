@@ -211,6 +211,7 @@ std::string as_text(const Comparison& comparison, Terminal terminal) {
   page.gap();
   page.paragraph(legend(comparison), Style::kDim);
   page.gap();
+  for (const std::string& warning : comparison.warnings) page.paragraph("Warning: " + warning);
   page.paragraph(judgement.conclusion, Style::kBold);
   if (judgement.choice) page.verbatim(line_to_paste(comparison, judgement));
   return page.finish();
@@ -224,6 +225,7 @@ std::string as_json(const Comparison& comparison) {
     json.field("interrupted", comparison.interrupted);
     json.objects("cells", comparison.cells,
                  [&](const Cell& cell) { write_cell(json, comparison, judgement, cell); });
+    json.list("warnings", comparison.warnings, [&](const std::string& text) { json.value(text); });
     json.field("conclusion", judgement.conclusion);
     json.field("paste", line_to_paste(comparison, judgement));
   });
@@ -275,6 +277,8 @@ std::string as_html(const Comparison& comparison) {
     json.field("title", shell_line(comparison.command));
     json.field("conclusion", printable(judgement.conclusion));
     json.field("paste", line_to_paste(comparison, judgement));
+    json.list("warnings", comparison.warnings,
+              [&](const std::string& text) { json.value(printable(text)); });
     json.field("legend", legend(comparison));
     json.key("tables").array([&] {
       write_table(json, main_table(comparison, judgement));

@@ -55,6 +55,7 @@ function tradeOffPlot(points) {
 
 startPage(data.title,
     html('h1', {}, data.conclusion),
+    ...data.warnings.map((warning) => html('p', {}, html('strong', {}, 'Warning: '), warning)),
     data.paste && html('p', {class: 'card'}, html('code', {}, data.paste)),
     data.points.length > 0 && section('plot', 'Time against memory', tradeOffPlot(data.points)),
     section('cells', 'Settings', data.tables.filter((table) => table.rows.length > 0).map(plainTable),
