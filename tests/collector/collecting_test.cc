@@ -187,6 +187,40 @@ TEST(Incremental, ALazySweepFreesLater) {
   EXPECT_EQ(gc.stats().heap_live_slots, 0);
 }
 
+// Everything survives, so minor collections promote at once and leave no field remembered.
+TEST(Incremental, KeepsWhatIsPromotedBehindItsBack) {
+  constexpr size_t kWidth = 50'000;
+  TestHeap gc({.nursery_size = 64 << 10});
+  void** wide = gc.array(kWidth);
+  gc.roots[1] = wide;
+  gc.prepend(300'000);
+  gc.collect(COW_MAJOR, COW_OLD_AGE);
+  gc.collect(COW_INCREMENTAL);
+  for (size_t index = 0; index < kWidth; ++index) {
+    cow_write(gc.thread, wide, wide + index, gc.node());
+  }
+  while (cow_collect_step(gc.thread, SIZE_MAX)) {
+  }
+  EXPECT_EQ(gc.stats().heap_live_slots, 300'000 + kWidth + 1);
+}
+
+TEST(Incremental, ADeadObjectThatWaitsToBeSweptIsNotTraced) {
+  static int traces;
+  TestHeap gc;
+  const auto trace = [](void* object, cow_visitor* visitor) {
+    ++traces;
+    cow_visit(visitor, static_cast<void**>(object));
+  };
+  gc.roots[0] = cow_alloc(gc.thread, gc.add_type({.name = "Traced", .trace = trace}), sizeof(Node));
+  gc.collect(COW_MINOR, COW_OLD_AGE);
+  gc.link(gc.root(), gc.node());
+  gc.roots[0] = nullptr;
+  gc.collect(COW_MAJOR | COW_LAZY_SWEEP);
+  traces = 0;
+  gc.collect(COW_MINOR);
+  EXPECT_EQ(traces, 0);
+}
+
 TEST(Disabling, NestsAndLeavesRequestsWorking) {
   const TestHeap gc({.nursery_size = 64 << 10});
   cow_disable(gc.heap);
