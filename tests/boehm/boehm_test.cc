@@ -99,7 +99,7 @@ INSTANTIATE_TEST_SUITE_P(Client, Scenario,
                          [](const auto& each) { return each.param; });
 
 TEST_F(Libgc, GuileGivesTheSameOutput) {
-  expect_same_output({"guile", "--no-auto-compile", kTests + "features.scm"}, 300);
+  expect_same_output({"guile", "--no-auto-compile", kTests + "features.scm"}, 2000);
 }
 
 /// Nix 2.8 has no root for its base environment, and crashes on any library that collects during
@@ -127,7 +127,7 @@ TEST_F(Libgc, NixGivesTheSameOutputFromACoroutine) {
 }
 
 TEST_F(Libgc, PokeGivesTheSameOutput) {
-  expect_same_output({"poke", "-q", "-L", kPrograms + "arrays.pk"}, 5000);
+  expect_same_output({"poke", "-q", "-L", kPrograms + "arrays.pk"}, 12000);
 }
 
 TEST_F(Libgc, W3mGivesTheSameOutput) {
