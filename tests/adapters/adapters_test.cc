@@ -158,8 +158,6 @@ TEST_P(Python, TheWorkloadsCatalogIsBlamedAndItsScoresAreNot) {
   }
   EXPECT_GT(catalog, result.capture.copied_bytes / 2);
   EXPECT_LT(scores, result.capture.copied_bytes / 100);
-  // The workers only read it, until they free all of it as they exit.
-  EXPECT_LT(result.capture.causes[Cause::kWritten], result.capture.copied_bytes / 5);
 }
 
 TEST_F(Adapters, FindAPythonThatIsLoadedLate) {

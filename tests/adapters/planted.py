@@ -45,4 +45,8 @@ reused = load_after_temporaries()
 worker = multiprocessing.get_context("fork").Process(target=work)
 worker.start()
 worker.join()
-os._exit(worker.exitcode)
+# This one frees everything as it exits, which is no use of the data.
+if os.fork() == 0:
+    work()
+else:
+    os._exit(worker.exitcode or os.wait()[1])

@@ -1,6 +1,7 @@
 /* Threads that are stopped by a signal, as libgc does it, while they are writing records. */
 #include <pthread.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 void GC_init(void);
 void* GC_malloc(size_t bytes);
@@ -25,6 +26,7 @@ int main(void) {
   for (int round = 0; round < 200; ++round) {
     if (GC_malloc(64) == NULL) return 1;
     GC_gcollect();
+    usleep(300); /* The others must get out of their signal handlers. */
   }
   done = 1;
   for (int index = 0; index < 2; ++index) GC_pthread_join(threads[index], NULL);
