@@ -6,6 +6,11 @@
 #include "allocator/os/keep_errno.h"
 #include "allocator/os/size_text.h"
 
+// libc exports these, for its list of streams, and declares them in no header.
+extern "C" void _IO_list_lock();
+extern "C" void _IO_list_unlock();
+extern "C" void _IO_list_resetlock();
+
 namespace cowherd::dropin {
 namespace {
 
@@ -176,6 +181,8 @@ template <typename Take>
 
 void before_fork() {
   flush_this_thread();
+  // libc takes this after the handlers, when its holder may be waiting for a thread that allocates.
+  _IO_list_lock();
   the.mutex.lock();
   for (Arena* arena : arenas()) arena->before_fork();
   the.mapped_blocks.mutex().lock();
@@ -186,6 +193,7 @@ void after_fork(bool in_child) {
   the.mapped_blocks.mutex().unlock();
   for (Arena* arena : arenas()) arena->after_fork(in_child);
   the.mutex.unlock();
+  in_child ? _IO_list_resetlock() : _IO_list_unlock();
   for (Seat* seat = in_child ? the.seats : nullptr; seat != nullptr; seat = seat->next) {
     if (seat->taken && seat != this_thread.seat) vacate(*seat);
   }

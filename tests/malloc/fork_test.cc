@@ -152,6 +152,32 @@ TEST(Fork, ThousandsOfTimesWhileThreadsChurn) {
   dropin::heap::verify();
 }
 
+// A read holds its stream and allocates. A flush of all streams holds their list and waits for that
+// stream. And libc's fork waits for the list, after the handlers have run.
+TEST(Fork, WhileOneThreadReadsAndAnotherFlushesEveryStream) {
+  static std::latch reading(1);
+  expect_in_child([&] {
+    alarm(60);
+    cookie_io_functions_t functions{};
+    functions.read = [](void*, char*, size_t) -> ssize_t {
+      reading.count_down();
+      std::this_thread::sleep_for(std::chrono::milliseconds(300));
+      free(malloc(8 * kMiB));
+      return 0;
+    };
+    const std::jthread reader(fgetc, fopencookie(nullptr, "r", functions));
+    reading.wait();
+    const std::jthread flusher(fflush, nullptr);
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    const pid_t child = fork();
+    std::thread(fflush, nullptr).join();
+    if (child == 0) _exit(0);
+    int status = -1;
+    waitpid(child, &status, 0);
+    EXPECT_EQ(status, 0);
+  });
+}
+
 TEST(Fork, ChildGetsBackTheCachesOfVanishedThreads) {
   std::latch cached(1);
   std::latch measured(1);
