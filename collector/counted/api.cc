@@ -93,8 +93,12 @@ void release_fields(Thread& self, Slot slot) {
   leave(*self);
 }
 
+bool may_collect(const Thread& self) {
+  return self.state.depth == 0 && self.state.constructors == 0;
+}
+
 size_t collect(Thread& self, bool only_if_due) {
-  if (self.state.depth != 0 || self.state.constructors != 0) return 0;
+  if (!may_collect(self)) return 0;
   while (!find_garbage(self, only_if_due)) {
     if (only_if_due) return 0;
     usleep(1000);  // Lets the threads at the gate through.
@@ -110,24 +114,34 @@ size_t collect(Thread& self, bool only_if_due) {
 
 bool heap_is_open() { return page_map_is_open.load(std::memory_order_acquire); }
 
+void empty_shelves(Thread& self) {
+  const os::Locked locked(heap_lock);
+  self.empty_shelves();
+}
+
+[[gnu::noinline]] void collect_if_alone_and_due(Thread& self) {
+  const bool due = __libc_single_threaded != 0 && heap_is_open() && heap->collection_due();
+  const bool waits = due && !may_collect(self);
+  if (waits && !self.collection_waits) empty_shelves(self);
+  self.collection_waits = waits;
+  if (due) collect(self, true);
+}
+
 [[gnu::noinline]] Slot allocate_slowly(Thread& self, cow_type type, size_t bytes) {
-  const bool alone = __libc_single_threaded != 0;
-  if (alone && heap_is_open() && heap->collection_due()) collect(self, true);
+  collect_if_alone_and_due(self);
   if (const Slot slot = self.take_from_heap(type, bytes)) return slot;
-  if (alone) collect(self, false);
-  {
-    const os::Locked locked(heap_lock);
-    self.empty_shelves();
-  }
+  if (__libc_single_threaded != 0) collect(self, false);
+  empty_shelves(self);
   return self.take_from_heap(type, bytes);
 }
 
 [[gnu::always_inline]] inline Slot allocate(Thread& self, cow_type type, size_t bytes,
                                             Supply& supply) {
+  if (self.collection_waits && may_collect(self)) collect_if_alone_and_due(self);
   Slot slot = self.take(type, bytes);
   if (!slot) slot = allocate_slowly(self, type, bytes);
   if (!slot) return {};
-  self.fill(supply, *slot.block);
+  if (!self.collection_waits) self.fill(supply, *slot.block);
   slot.count().start();
   return slot;
 }

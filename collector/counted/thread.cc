@@ -2,6 +2,7 @@
 
 #include <new>
 
+#include "allocator/os/at_fork.h"
 #include "allocator/os/fatal.h"
 #include "collector/counted/cycles.h"
 
@@ -49,6 +50,9 @@ void drain(Window& window, Take take) {
   }
 }
 
+/// Before the program's constructors, even when linked statically. A failure shows at first use.
+[[gnu::constructor(101)]] void set_up_early() { (void)Thread::set_up(); }
+
 }  // namespace
 
 constinit thread_local Thread* Thread::current_ = nullptr;
@@ -63,7 +67,7 @@ bool Thread::set_up() {
       current_ = nullptr;
     };
     is_set_up = pthread_key_create(&exit_key, at_exit) == 0 &&
-                pthread_atfork(before_fork, after_fork<false>, after_fork<true>) == 0;
+                os::at_fork(before_fork, after_fork<false>, after_fork<true>);
   });
   return is_set_up;
 }

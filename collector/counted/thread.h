@@ -47,6 +47,9 @@ class Thread {
 
   ThreadState& state = cow::detail::cow_counted_state;
   unsigned scopes = 0;  ///< How deeply cow_counted_enter is nested.
+  /// One fell due within a constructor or destructor. The supplies stay empty meanwhile, so that
+  /// the first allocation outside comes to the library.
+  bool collection_waits = false;
   std::atomic<bool> inside = false;
   gc::MappedVector<Slot> dying;  ///< Their counts are zero, and they wait to be destroyed.
 

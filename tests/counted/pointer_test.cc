@@ -1,6 +1,7 @@
 // cow::Counted and cow::WeakCounted, on one thread and on several.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/single_threaded.h>
 
 #include <atomic>
 #include <cowherd/counted.hpp>
@@ -181,6 +182,34 @@ TEST(Counted, CollectsACycleOfAggregatesThroughArraysAndMembers) {
   EXPECT_EQ(cow_counted_collect(), 0);
   ring.reset();
   EXPECT_EQ(cow_counted_collect(), 1);
+}
+
+/// Its constructor makes all the other objects of its cycle.
+struct Family {
+  explicit Family(int size, Family* head = nullptr) : parent(head) {
+    for (int count = 1; count < size; ++count) children.push_back(make_counted<Family>(1, this));
+  }
+
+  Counted<Family> parent;
+  std::vector<Counted<Family>> children;
+  std::array<char, 224> padding{};
+  using References = cow::References<&Family::parent, &Family::children>;
+};
+
+TEST(Counted, CollectsByItselfThoughTheHeapGrowsWithinConstructors) {
+  if (__libc_single_threaded == 0) GTEST_SKIP() << "a sanitizer has started a thread";
+  for (int round = 0; round < 160; ++round) (void)make_counted<Family>(1024);
+  EXPECT_LT(cow_counted_heap_stats().heap_bytes, 8 << 20);
+}
+
+TEST(Counted, ServesForkHandlersThatAreOlderThanItsFirstObject) {
+  const auto handler = [] { (void)make_counted<Node>(); };
+  const auto body = [&] {
+    pthread_atfork(handler, handler, handler);
+    handler();
+    return run_in_child([] { return 0; }, std::chrono::seconds(10)).status;
+  };
+  EXPECT_EQ(run_in_child(body, std::chrono::seconds(20)).status, 0);
 }
 
 TEST(CountedThreads, AgreeOnACountThatOverflows) {
