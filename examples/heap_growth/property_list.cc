@@ -6,6 +6,7 @@
 #include <expat.h>
 
 #include <charconv>
+#include <cmath>
 #include <unordered_map>
 
 #include "examples/heap_growth/music_library.h"
@@ -162,7 +163,8 @@ class Converter {
     T value{};
     if constexpr (std::is_floating_point_v<T>) {
       value = std::strtod(text.c_str(), &end);
-    } else {  // It may be signed, unsigned or hexadecimal.
+      if (std::isfinite(value)) errno = 0;  // A subnormal number sets it too.
+    } else {                                // It may be signed, unsigned or hexadecimal.
       const int base = text.find_first_of("xX") == std::string::npos ? 10 : 16;
       value = static_cast<T>(std::strtoull(text.c_str(), &end, base));
     }
@@ -197,8 +199,9 @@ int main(int argc, char** argv) {
     return study([&](cow_heap* heap, cow::Thread& thread) { return load(heap, thread, argv[1]); });
   }
   size_t tracks = 0;
-  if (argc != 3 || argv[1] != std::string_view("--generate") ||
-      *std::from_chars(argv[2], std::strchr(argv[2], '\0'), tracks).ptr != '\0') {
+  const std::string_view count = argc == 3 ? argv[2] : "";
+  const auto [end, error] = std::from_chars(count.begin(), count.end(), tracks);
+  if (error != std::errc() || end != count.end() || argv[1] != std::string_view("--generate")) {
     std::fputs("usage: property_list FILE | - | --generate TRACKS\n", stderr);
     return 2;
   }

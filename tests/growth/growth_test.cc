@@ -106,6 +106,7 @@ TEST(HeapGrowth, ReadsAPropertyListAsItIsSaved) {
                 "<integer>0xFF</integer><real>1e3</real><data>\r\nAA==\r\n</data>"
                 "<string>a &amp; <![CDATA[<b>]]></string></array></dict></plist>"),
       HasSubstr("9 values"));
+  EXPECT_THAT(read_list("<real>5e-324</real>"), HasSubstr("1 values"));
 }
 
 TEST(HeapGrowth, SaysWhatIsWrongWithAPropertyList) {
@@ -119,6 +120,7 @@ TEST(HeapGrowth, SaysWhatIsWrongWithAPropertyList) {
   for (int depth = 0; depth < 2000; ++depth) deep.insert(0, "<array>").append("</array>");
   EXPECT_THAT(read_list(deep), HasSubstr("nested more than 1000 deep"));
   EXPECT_THAT(shell(R"("$1"/property_list "$1"/absent)").err, HasSubstr("No such file"));
+  EXPECT_EQ(shell(R"("$1"/property_list --generate "$2")", std::string(30, '9')).status, 2);
 }
 
 }  // namespace
