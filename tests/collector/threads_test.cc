@@ -69,7 +69,7 @@ TEST(Threads, AllocateAndCollectTogether) {
     Worker worker(gc);
     for (size_t turn = 1; turn < 50'000 / kShrink; ++turn) {
       broken += worker.turn() ? 0 : 1;
-      if (turn % 2500 == 0) cow_collect(worker.thread(), collection);
+      if (turn % (2500 / kShrink) == 0) cow_collect(worker.thread(), collection);
     }
   };
   blocking(gc.thread, [&] {
@@ -109,6 +109,7 @@ TEST(Threads, ThatShareTwoHeapsNeverWaitForEachOther) {
     Worker there(*other);
     for (size_t turn = 0; turn < 20'000 / kShrink; ++turn) {
       ASSERT_TRUE(turn % 100 == 0 ? there.turn() : here.turn());
+      if (turn % 500 == 0) cow_collect(here.thread(), COW_MINOR);
     }
   };
   blocking(first.thread, [&] {
