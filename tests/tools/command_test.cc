@@ -155,6 +155,12 @@ TEST_F(Command, ACaptureKeepsTheOptionsOfItsRun) {
               ::testing::ElementsAre("--sample", "all", "--no-adapters"));
 }
 
+TEST_F(Command, AProgramWithoutTheShimIsNotGivenItsLaunchersMalloc) {
+  shell("cowherd run -o kept.json env sleep 0.1; cowherd run -o lost.json env -i sleep 0.1");
+  EXPECT_EQ(read_capture(path("kept.json")).malloc, "glibc");
+  EXPECT_EQ(read_capture(path("lost.json")).malloc, "");
+}
+
 TEST_F(Command, CompareInterleavesRunsAndKeepsTheirOutputApart) {
   write("app.py", R"(
 import os

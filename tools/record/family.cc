@@ -113,6 +113,8 @@ void Family::after_exec(Entry& entry) {
   process.peak_resident_bytes = 0;
   process.inherited_bytes = {};
   process.timeline.clear();
+  log->malloc.clear();
+  log->runtime.clear();
   log->set_command(kernel::read_command(process.pid));
   entry = {std::make_unique<Observer>(run_, process.pid, log), ++births_, now};
 }
