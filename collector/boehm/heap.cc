@@ -40,7 +40,8 @@ Heap::Heap(const Settings& settings)
 Usage Heap::usage() {
   const PageHeap& pages = space_.pages();
   const size_t resident = pages.used_bytes() + pages.dirty_bytes();
-  const size_t size = std::max(resident, collector_.policy().capacity());
+  const size_t limit = settings_.heap_limit != 0 ? settings_.heap_limit : SIZE_MAX;
+  const size_t size = std::min(std::max(resident, collector_.policy().capacity()), limit);
   const size_t mapped = pages.segments().total_bytes();
   return {.heap_bytes = size,
           .free_bytes = size - std::min(size, pages.used_bytes()),

@@ -100,6 +100,7 @@ SCENARIO(a_full_heap_calls_the_handler_and_recovers) {
   size_t count = 0;
   while (count < 4096 && (held[count] = GC_malloc(10000)) != NULL) ++count;
   CHECK(count > 800 && count < 1700 && refused >= 10000);
+  CHECK(GC_get_heap_size() <= (size_t)16 * kMiB);
   while (count > 0) held[--count] = NULL;
   GC_gcollect();
   for (int index = 0; index < 10000; ++index) CHECK(GC_malloc(10000) != NULL);
