@@ -95,6 +95,8 @@ class Heap {
 extern constinit std::atomic<Heap*> the_heap;
 /// What is added to a request before it is rounded down to the granule.
 extern constinit size_t padding;
+/// This thread took the heap's lock through libgc's interface, as some do in order to fork.
+[[gnu::tls_model("initial-exec")]] extern constinit thread_local bool program_holds_lock;
 
 [[gnu::cold]] Heap& start_heap();
 

@@ -71,11 +71,19 @@ GC_EXPORT Callback GC_get_start_callback() {
   return heap().on_collection_start;
 }
 
-GC_EXPORT void GC_alloc_lock() { heap().lock().lock(); }
-GC_EXPORT void GC_alloc_unlock() { heap().lock().unlock(); }
+GC_EXPORT void GC_alloc_lock() {
+  heap().lock().lock();
+  program_holds_lock = true;
+}
+GC_EXPORT void GC_alloc_unlock() {
+  program_holds_lock = false;
+  heap().lock().unlock();
+}
 GC_EXPORT void* GC_call_with_alloc_lock(Function function, void* data) {
-  const os::Locked locked(heap().lock());
-  return function(data);
+  GC_alloc_lock();
+  void* result = function(data);
+  GC_alloc_unlock();
+  return result;
 }
 
 // These take no lock, since programs call them from callbacks that hold it.

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <new>
 
+#include "allocator/os/at_fork.h"
 #include "allocator/os/fatal.h"
 #include "allocator/os/keep_errno.h"
 #include "allocator/os/size_text.h"
@@ -15,6 +16,7 @@ namespace cowherd::gc::boehm {
 
 constinit std::atomic<Heap*> the_heap = nullptr;
 constinit size_t padding = kGranule;
+constinit thread_local bool program_holds_lock = false;
 
 namespace {
 
@@ -23,6 +25,8 @@ constexpr size_t kLeastStep = 512 * kKiB;
 constexpr size_t kMostMarkers = 64;
 
 constinit pthread_key_t exit_key;
+/// Whether there was a heap when this thread began to fork.
+[[gnu::tls_model("initial-exec")]] constinit thread_local bool fork_has_heap = false;
 
 /// Mapped, since the library's own data is scanned for roots.
 template <typename T, typename Argument>
@@ -91,12 +95,15 @@ void on_thread_exit(void* round) {
 }
 
 void before_fork() {
-  heap().lock().lock();
+  fork_has_heap = the_heap.load(std::memory_order_acquire) != nullptr;
+  if (!fork_has_heap) return;
+  if (!program_holds_lock) heap().lock().lock();
   heap().before_fork();
 }
 
 template <bool in_child>
 void after_fork() {
+  if (!fork_has_heap) return;
   heap().collector().after_fork(in_child);
   for (Thread* each = heap().world.first(); in_child && each != nullptr;) {
     Thread& other = *std::exchange(each, each->next);
@@ -104,7 +111,13 @@ void after_fork() {
     heap().remove_thread(other);
     destroy(other);
   }
-  heap().lock().unlock();
+  if (!program_holds_lock) heap().lock().unlock();
+}
+
+[[gnu::constructor]] void install_fork_handlers() {
+  if (!os::at_fork(before_fork, after_fork<false>, after_fork<true>)) {
+    os::fatal("out of memory for the collector's fork handlers");
+  }
 }
 
 void start() {
@@ -119,9 +132,6 @@ void start() {
   GC_stackbottom = self.own_stack_end;
   self.stack_end = &GC_stackbottom;
   the_heap.store(&started, std::memory_order_release);
-  if (pthread_atfork(before_fork, after_fork<false>, after_fork<true>) != 0) {
-    os::fatal("out of memory for the collector's fork handlers");
-  }
 }
 
 // Without the lock, which this thread holds if it exits from one of the program's callbacks.

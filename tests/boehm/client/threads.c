@@ -97,6 +97,39 @@ SCENARIO(a_child_collects_whatever_the_other_threads_were_doing) {
   beside(allocate_only, allocate_only, fork_often);
 }
 
+static void* fork_once(void* child) {
+  *(pid_t*)child = fork();
+  return NULL;
+}
+
+static void collect_on_both_sides(pid_t child) {
+  churn();
+  if (child == 0) _exit(0);
+  int status = -1;
+  CHECK(waitpid(child, &status, 0) == child && status == 0);
+}
+
+SCENARIO(a_program_may_hold_the_lock_while_it_forks) {
+  alarm(30);
+  GC_INIT();
+  pid_t child = -1;
+  GC_call_with_alloc_lock(fork_once, &child);
+  collect_on_both_sides(child);
+  GC_alloc_lock();
+  child = fork();
+  GC_alloc_unlock();
+  collect_on_both_sides(child);
+}
+
+static void allocate_large(void) { CHECK(GC_malloc(kMiB) != NULL); }
+
+SCENARIO(fork_handlers_that_are_older_than_the_heap_may_allocate) {
+  alarm(30);
+  CHECK(pthread_atfork(allocate_large, allocate_large, allocate_large) == 0);
+  GC_INIT();
+  collect_on_both_sides(fork());
+}
+
 static sem_t asleep;
 
 static void* allocate_while_active(void* unused) {
