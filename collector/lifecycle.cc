@@ -1,6 +1,7 @@
 // Creating and destroying heaps, attaching and detaching threads, and fork and exit.
 #include <new>
 
+#include "allocator/os/at_fork.h"
 #include "collector/heap.h"
 #include "collector/last_error.h"
 #include "collector/statistics.h"
@@ -35,6 +36,8 @@ void detach(Mutator& self) {
   {
     const os::Locked locked(self.heap.lock());
     self.heap.remove_thread(self);
+    // They would keep a process alive whose own threads have all ended.
+    if (self.heap.world().size() == 0) self.heap.collector().team().dismiss();
   }
   Mutator** link = &attachments_of_this_thread();
   while (*link != nullptr && *link != &self) link = &(*link)->next_of_thread;
@@ -81,8 +84,11 @@ void after_fork() {
 
 void set_up() {
   is_set_up = pthread_key_create(&exit_key, detach_from_all) == 0 &&
-              pthread_atfork(before_fork, after_fork<false>, after_fork<true>) == 0;
+              os::at_fork(before_fork, after_fork<false>, after_fork<true>);
 }
+
+/// Before the program's constructors, so that its own fork handlers may use a heap.
+[[gnu::constructor(101)]] void set_up_early() { pthread_once(&set_up_once, set_up); }
 
 [[gnu::destructor]] void write_stats_at_exit() {
   const os::Locked locked(heaps_lock);

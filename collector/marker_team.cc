@@ -22,7 +22,7 @@ struct MarkerTeam::Helper {
   static size_t bytes() { return align_up(sizeof(Helper), os::page_size()); }
 };
 
-MarkerTeam::~MarkerTeam() {
+void MarkerTeam::dismiss() {
   {
     const os::Locked locked(lock_);
     quitting_ = true;
@@ -30,6 +30,7 @@ MarkerTeam::~MarkerTeam() {
   }
   for (const Helper* helper : helpers_) pthread_join(helper->thread, nullptr);
   forget_helpers();
+  quitting_ = false;
 }
 
 void MarkerTeam::start_helpers() {

@@ -15,7 +15,10 @@ class MarkerTeam {
   MarkerTeam(const Space& space, size_t markers) : space_(space), wanted_helpers_(markers - 1) {}
   MarkerTeam(const MarkerTeam&) = delete;
   MarkerTeam& operator=(const MarkerTeam&) = delete;
-  ~MarkerTeam();
+  ~MarkerTeam() { dismiss(); }
+
+  /// Ends the threads, until they are next wanted.
+  void dismiss();
 
   /// For a caller that may stop a thread inside malloc, after which none could be started.
   void start_early() {

@@ -1,4 +1,5 @@
 // Several threads, several heaps, and forks among them.
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <ucontext.h>
 
@@ -211,6 +212,24 @@ TEST(Fork, AChildStartsMarkerThreadsOfItsOwn) {
   };
   EXPECT_EQ(threads_after_collecting(), 3);
   EXPECT_EQ(run_in_child(threads_after_collecting).status, 3);
+  // The markers end with the last attached thread, and so let the process end.
+  const auto exit_last_thread = [&]() -> int {
+    gc.collect();
+    cow_thread_detach(gc.thread);
+    return static_cast<int>(syscall(SYS_exit, 0));
+  };
+  EXPECT_FALSE(run_in_child(exit_last_thread, std::chrono::seconds(20)).timed_out);
+}
+
+TEST(Fork, HandlersThatAreOlderThanTheHeapMayUseIt) {
+  static TestHeap* gc;
+  const auto body = [] {
+    const auto handler = [] { gc->collect(); };
+    pthread_atfork(handler, handler, handler);
+    gc = new TestHeap;
+    return run_in_child([] { return static_cast<int>(gc->stats().count); }).status;
+  };
+  EXPECT_EQ(run_in_child(body, std::chrono::seconds(20)).status, 2);
 }
 
 // The other threads allocate, mark and sweep all the while, so the forks fall in every phase.

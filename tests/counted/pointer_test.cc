@@ -200,6 +200,7 @@ TEST(Counted, CollectsByItselfThoughTheHeapGrowsWithinConstructors) {
   if (__libc_single_threaded == 0) GTEST_SKIP() << "a sanitizer has started a thread";
   for (int round = 0; round < 160; ++round) (void)make_counted<Family>(1024);
   EXPECT_LT(cow_counted_heap_stats().heap_bytes, 8 << 20);
+  cow_counted_collect();  // LeakSanitizer would report what the last cycles own.
 }
 
 TEST(Counted, ServesForkHandlersThatAreOlderThanItsFirstObject) {
