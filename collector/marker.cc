@@ -30,13 +30,14 @@ class MarkLoop {
       if (marker.mode_.pins) block->pinned.store(true, std::memory_order_relaxed);
     }
     if constexpr (scope == Scope::kYoung) {
-      if (block->ages == nullptr || !claim(block->ages[slot / kWordBits].visited, slot)) {
+      if (block->ages == nullptr ||
+          !claim(marker, *block, block->ages[slot / kWordBits].visited, slot)) {
         if (marker.old_marker_ != nullptr) pass_on(*marker.old_marker_, reference);
         return;
       }
     } else {
       if (scope == Scope::kOld && block->is_young(slot)) return;
-      if (!claim(block->marks().word(slot / kWordBits), slot)) return;
+      if (!claim(marker, *block, block->marks().word(slot / kWordBits), slot)) return;
     }
     if (block->scan_operand != 0) {
       marker.push({start_of(*block, slot, reference) + block->scan_offset, block->scan_operand});
@@ -88,9 +89,12 @@ class MarkLoop {
     return start;
   }
 
-  static bool claim(uint64_t& word, SlotIndex slot) {
+  [[gnu::always_inline]] static bool claim(Marker& marker, const Block& block, uint64_t& word,
+                                           SlotIndex slot) {
     const uint64_t bit = bit_of(slot);
     if constexpr (shared) {
+      // A trace function is promised never to run on two threads for one object.
+      if (block.scan_offset != kScanTrace) return marker.pending_.claim(word, bit);
       const std::atomic_ref<uint64_t> atomic(word);
       return (atomic.load(std::memory_order_relaxed) & bit) == 0 &&
              (atomic.fetch_or(bit, std::memory_order_relaxed) & bit) == 0;
@@ -201,9 +205,11 @@ class MarkLoop {
         __builtin_prefetch(field_at(work.tagged_address));
         queue[entered++ % kLookahead] = work;
       }
-      if (entered == left) return marker.stack_.empty();
+      if (entered == left) break;
       spent += scan(marker, queue[left++ % kLookahead]);
     }
+    if constexpr (shared) marker.pending_.publish_all();
+    return marker.stack_.empty();
   }
 };
 

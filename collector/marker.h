@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collector/address_table.h"
+#include "collector/pending_marks.h"
 #include "collector/space.h"
 #include "collector/visitor.h"
 #include "collector/work_stack.h"
@@ -83,6 +84,7 @@ class alignas(64) Marker final : public Visitor {
   MappedVector<Work> holders_;
   /// While finishing: from each key that is not marked to the values that wait for it.
   AddressTable* waiting_ = nullptr;
+  PendingMarks pending_;
   WorkStack stack_;
 };
 
