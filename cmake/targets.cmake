@@ -49,6 +49,9 @@ function(cowherd_guest_code target)
     VISIBILITY_INLINES_HIDDEN ON)
   target_compile_options(${target} PRIVATE -ffunction-sections -fdata-sections
     "$<$<COMPILE_LANGUAGE:CXX>:-fno-exceptions;-fno-rtti;-fno-threadsafe-statics>")
+  # Clang's -g1 leaves out the namespaces by which reports know an inlined frame for one of ours.
+  target_compile_options(${target} PRIVATE
+    $<$<COMPILE_LANG_AND_ID:CXX,Clang>:-fdebug-info-for-profiling>)
 endfunction()
 
 # cowherd_guest_library(TARGET FOLDER SOURCE...): a shared library of guest code, built in FOLDER
