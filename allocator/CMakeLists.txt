@@ -10,6 +10,6 @@ add_library(cowherd_pages OBJECT
   bin.cc page_heap.cc retention.cc sealing.cc segments.cc side_pool.cc span.cc)
 cowherd_guest_code(cowherd_pages)
 
-if(COWHERD_PROFILER)
-  cowherd_add_subdirectories(malloc)
+if(COWHERD_PROFILER OR PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(malloc)
 endif()

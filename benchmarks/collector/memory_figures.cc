@@ -74,9 +74,22 @@ double resident_over_live() {
   return list->value != 0 ? resident / static_cast<double>(kept * kBytes) : 0;
 }
 
+/// What a heap with one object in it adds to the process's resident memory.
+template <typename Gc>
+double smallest_heap() {
+  kernel_bytes("Anonymous:");  // Reading takes memory too.
+  const double empty = kernel_bytes("Anonymous:");
+  Gc gc;
+  gc.template declare<Cell<Gc>>();
+  const Cell<Gc>* volatile only = gc.template make<Cell<Gc>>(0, nullptr, uint64_t{1});
+  return static_cast<double>(only->value) * (kernel_bytes("Anonymous:") - empty);
+}
+
 }  // namespace
 
 void add_memory_figures() {
+  add_figure("memory/smallest_heap/boehm", smallest_heap<Boehm>);
+  add_figure("memory/smallest_heap/c", smallest_heap<CInterface>);
   add_figure("memory/child_collects/boehm", private_share<Boehm, false>);
   add_figure("memory/child_collects/c", private_share<CInterface, false>);
   add_figure("memory/child_allocates/boehm", private_share<Boehm, true>);

@@ -7,6 +7,10 @@ cowherd_test(malloc_test SOURCES fork_test.cc interface_test.cc memory_test.cc m
   LIBRARIES cowherd_malloc_objects cowherd_pages cowherd::os rapidcheck ${CMAKE_DL_LIBS})
 target_compile_options(malloc_test PRIVATE -fno-builtin)
 
+if(NOT COWHERD_PROFILER)
+  return()
+endif()
+
 add_library(malloc_early_handlers SHARED fixtures/early_handlers.c)
 add_executable(malloc_first_call fixtures/first_call.c)
 target_link_libraries(malloc_first_call PRIVATE malloc_early_handlers)
