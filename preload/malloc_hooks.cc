@@ -1,5 +1,6 @@
 #include "preload/malloc_hooks.h"
 
+#include <algorithm>
 #include <cerrno>
 
 #include "preload/startup.h"
@@ -28,16 +29,17 @@ size_t usable_size(void* block) {
 }
 
 /// The release is recorded first: afterwards another thread may be given the same address.
-recorder::Block record_release(void* block) {
+recorder::Block record_release(void* block, size_t bytes_kept = 0) {
   const recorder::Block old{address_of(block), usable_size(block)};
-  if (old.size >= kMiB) recorder::before_giving_back(old.size);
+  const size_t bytes_lost = old.size - std::min(old.size, bytes_kept);
+  if (bytes_lost >= kMiB) recorder::before_giving_back(bytes_lost);
   recorder::record_release(Level::kMalloc, old);
   return old;
 }
 
 [[gnu::always_inline]] inline void* observed_realloc(void* block, size_t size) {
   const bool tracked = recorder::is_tracked(Level::kMalloc, address_of(block));
-  const recorder::Block old = tracked ? record_release(block) : recorder::Block{};
+  const recorder::Block old = tracked ? record_release(block, size) : recorder::Block{};
   void* resized = next_realloc(block, size);
   if (resized == nullptr && size != 0) {
     if (tracked) recorder::record_restored(Level::kMalloc, old.address);

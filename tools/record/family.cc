@@ -182,6 +182,7 @@ void Family::handle(Entry& entry, const preload::Record& request) {
   Observer& observer = *entry.observer;
   if (request.kind == Kind::kFork) {
     check_lives();
+    if (!observer.has_relatives()) faults_.start();
     const std::vector<Observer*> family = observers();
     analyse::Member child({run_.settings.sample_bytes}, run_.sizes);
     if (survey_.one(family, observer) && observer.member() != nullptr) {

@@ -3,6 +3,7 @@
 #include <asm/perf_regs.h>
 #include <fmt/format.h>
 #include <sys/epoll.h>
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -91,7 +92,7 @@ FaultSampler::FaultSampler(pid_t process, uint64_t period) : ready_(epoll_create
                       PERF_SAMPLE_STACK_USER | PERF_SAMPLE_DATA_PAGE_SIZE;
   event.sample_regs_user = kRegisters;
   event.sample_stack_user = kStackBytes;
-  event.disabled = event.enable_on_exec = event.inherit = 1;
+  event.disabled = event.inherit = 1;
   event.exclude_kernel = event.exclude_hv = 1;
   // An event that children inherit can have a ring only if it is bound to one processor.
   for (long cpu = 0; cpu < sysconf(_SC_NPROCESSORS_CONF); ++cpu) {
@@ -122,6 +123,10 @@ bool FaultSampler::map_rings(size_t data_bytes) {
     ring.header = map_shared<perf_event_mmap_page>(ring.event, os::page_size() + data_bytes);
     return ring.header != nullptr;
   });
+}
+
+void FaultSampler::start() {
+  for (const CpuRing& ring : rings_) ioctl(ring.event.get(), PERF_EVENT_IOC_ENABLE, 0);
 }
 
 void FaultSampler::drain(const std::function<void(const Fault&)>& visit) {

@@ -23,8 +23,11 @@ struct Fault {
 class FaultSampler {
  public:
   FaultSampler() = default;
-  /// Starts at the process's next exec.
   FaultSampler(pid_t process, uint64_t period);
+
+  /// No fault is a copy until a fork, so sampling can wait for one. This reaches every descendant
+  /// but a thread or process that is being made just now, and may be repeated.
+  void start();
 
   /// Why the kernel refused, and what would change its mind. Empty if it agreed.
   [[nodiscard]] const std::string& refusal() const { return refusal_; }
