@@ -157,6 +157,7 @@ void Heap::pace(Mutator& self, size_t coming_bytes) {
     bytes += policy.charge_malloc();
     shares = 1 + bytes / (2 * kPaceBytes);
     collector_.sweep_some(shares * kSlotsToSweepPerPace);
+    if (policy.major_due()) space_.touch_some_marks();
     due = pause_due();
     if (!due)
       space_.trim(policy.bytes_worth_keeping() + coming_bytes, shares * kBytesToReturnPerPace);

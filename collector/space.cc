@@ -199,6 +199,15 @@ void Space::purge_holes() {
   });
 }
 
+void Space::touch_some_marks() {
+  constexpr size_t kParts = 32;
+  for (size_t left = pages_.used_bytes() / pages_.page_size() / kParts; left != 0; --left) {
+    const auto* block = static_cast<Block*>(touch_cursor_.next());
+    if (block == nullptr) return;
+    block->marks().word(0) = 0;
+  }
+}
+
 void Space::seal_all() {
   for_each_block([](Block& block) {
     if (block.bin != nullptr) seal(block);

@@ -115,6 +115,8 @@ class Space {
   void trim(size_t keep, size_t most = SIZE_MAX);
   /// For when no marking or sweeping is under way.
   void purge_marks() { pages_.purge_bitmap_plane(Block::kMarks); }
+  /// The same. Makes a further part of the marks resident, so that no pause has to.
+  void touch_some_marks();
   /// Counts down the quarantine of verify mode by this many collections.
   void shorten_quarantine(unsigned collections);
 
@@ -158,6 +160,7 @@ class Space {
   /// descriptors, so a sweep that frees nothing in a child copies next to nothing.
   uint8_t epoch_ = 0;
   SpanPool::Cursor sweep_cursor_;
+  SpanPool::Cursor touch_cursor_;  ///< Starts again after each collection.
   size_t kept_bytes_ = 0;
 };
 

@@ -17,6 +17,7 @@ constexpr size_t kSlotsPerVisit = 256;
 }  // namespace
 
 void Space::sweep_active(Verdict verdict, Aging aging) {
+  touch_cursor_ = pages_.spans();
   if (verdict.old_by_marks) {
     COWHERD_CHECK(!sweeping_);
     sweeping_ = true;
