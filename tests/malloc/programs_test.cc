@@ -36,7 +36,7 @@ Words script(const std::string& text) {
 }
 
 TEST(Programs, Ruby) {
-  expect_as_on_glibc({"ruby", "-rjson", "-rdigest", "-e", R"(
+  expect_as_on_glibc({"ruby", "-rjson", "-rdigest/sha1", "-e", R"(
     $stdout.sync = true
     table = (0...50_000).to_h { |i| ["key#{i}", ['v' * (i % 700), i, i * 2**70]] }
     digest = -> { Digest::SHA1.hexdigest(JSON.generate(table)) }
