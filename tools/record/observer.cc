@@ -248,7 +248,7 @@ bool Observer::read_memory(Reading reading) {
   }
   use_ = *use;
   at_pages_ = counters;
-  if (reading == Reading::kPagesAndTotals) at_totals_ = counters;
+  if (reading == Reading::kPagesAndTotals) at_totals_ = at_survey_;
   return true;
 }
 

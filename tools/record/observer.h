@@ -51,6 +51,9 @@ class Observer {
   enum class Reading { kPages, kPagesAndTotals };
   /// False if it failed. Where its pages cannot be followed, it always reads the totals.
   bool read_memory(Reading reading);
+  /// What a process copies during a survey outdates the readings of its relatives that were taken
+  /// before, so it counts as growth even if its own reading has it.
+  void survey_begins() { at_survey_ = reader_.counters(); }
   /// Bounds on the private memory that it can have gained since each kind of reading.
   [[nodiscard]] uint64_t growth_since_pages() const { return growth_since(at_pages_); }
   [[nodiscard]] uint64_t growth_since_totals() const { return growth_since(at_totals_); }
@@ -102,6 +105,7 @@ class Observer {
   kernel::MemoryUse use_;
   std::optional<ProcessReader::Counters> at_pages_;
   std::optional<ProcessReader::Counters> at_totals_;
+  std::optional<ProcessReader::Counters> at_survey_;
 };
 
 }  // namespace cowherd::recording

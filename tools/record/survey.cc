@@ -96,6 +96,7 @@ bool Survey::one(Observers family, Observer& observer) {
 
 void Survey::everyone(Observers family) {
   const double started = processor_ms();
+  for (Observer* observer : family) observer->survey_begins();
   std::vector<Observer*> read;
   auto caught_up = run_.now_ms();
   for (Observer* observer : family) {
