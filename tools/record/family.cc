@@ -162,6 +162,7 @@ void Family::greet(const Caller& caller) {
   }
   Observer& observer = *entries_.at(caller.pid).observer;
   if (fork) {
+    survey_.note_birth(fork.mapped().since_ms);
     const ProcessLog& parent = *fork.mapped().parent;
     ProcessLog& log = *observer.log();
     log.process.role = Role::kWorker;

@@ -46,7 +46,7 @@ std::vector<const analyse::Member*> survivors(Observers family) {
 
 bool Survey::may_be_at_peak(Observers family) const {
   const uint64_t growth = possible_growth(family);
-  return pss_bytes_ + growth > with_wide_margin(peak_pss_bytes_) ||
+  return missed_a_child_ || pss_bytes_ + growth > with_wide_margin(peak_pss_bytes_) ||
          (copied_bytes_ + growth > with_wide_margin(peak_.bytes) &&
           std::ranges::any_of(family, &Observer::has_relatives));
 }
@@ -54,7 +54,7 @@ bool Survey::may_be_at_peak(Observers family) const {
 void Survey::if_due(Observers family) {
   const uint64_t now = run_.now_ms();
   if (now < due_ms_) return;
-  if (possible_growth(family) != 0 || now - surveyed_ms_ >= kIdleIntervalMs) {
+  if (missed_a_child_ || possible_growth(family) != 0 || now - surveyed_ms_ >= kIdleIntervalMs) {
     everyone(family);
   }
 }
@@ -96,6 +96,7 @@ bool Survey::one(Observers family, Observer& observer) {
 
 void Survey::everyone(Observers family) {
   const double started = processor_ms();
+  missed_a_child_ = false;
   for (Observer* observer : family) observer->survey_begins();
   std::vector<Observer*> read;
   auto caught_up = run_.now_ms();

@@ -29,6 +29,10 @@ class Survey {
 
   void describe(analyse::StackTable::Exporter& stacks, Capture& capture) const;
 
+  /// A child that was forked before a survey but announced itself after it held a share of the
+  /// pages that no reading counted.
+  void note_birth(uint64_t forked_ms) { missed_a_child_ |= forked_ms <= surveyed_ms_; }
+
  private:
   /// Processor time for surveys out of turn. It refills slowly, and may be overdrawn once.
   struct Allowance {
@@ -55,6 +59,7 @@ class Survey {
 
   uint64_t surveyed_ms_ = 0;
   uint64_t due_ms_ = 0;
+  bool missed_a_child_ = false;
   Allowance for_endings_{.most_ms = 1500, .share_of_time = 0.05};
   Allowance for_shrinking_{.most_ms = 20, .share_of_time = 0.01};
 };
